@@ -1,0 +1,1 @@
+"""Conformance tests for gateways and vendors of the OpenAI Responses API."""

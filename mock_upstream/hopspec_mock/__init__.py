@@ -1,0 +1,1 @@
+"""A scriptable upstream for the Responses API."""

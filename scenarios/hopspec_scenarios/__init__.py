@@ -1,0 +1,1 @@
+"""What hopspec tests: gateways, vendors and clients, one file a theme."""

@@ -1,0 +1,1 @@
+"""Scenarios that judge a gateway from both sides."""

@@ -1,0 +1,1 @@
+"""Protocol pieces with no I/O, shared by the mock, the gateway and the harness."""
