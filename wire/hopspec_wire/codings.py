@@ -51,13 +51,14 @@ class Decompressor:
         if self.coding == "identity":
             return self._bounded(chunk)
         zstd = _zstd() if self.coding == "zstd" else None
+        invalid = zstd.ZstdError if zstd else zlib.error
         out = bytearray()
         while chunk:  # gzip and zstd both allow several members in one body.
             if self._member is None:
                 self._member = zstd.ZstdDecompressor() if zstd else zlib.decompressobj(_WBITS[self.coding])
             try:
                 out += self._member.decompress(chunk, self._limit + 1 - len(out))
-            except zstd.ZstdError if zstd else zlib.error as error:
+            except invalid as error:
                 raise CodingError(f"the body is not valid {self.coding}: {error}") from None
             if len(out) > self._limit or not self._member.eof:
                 break

@@ -15,7 +15,7 @@ class Streamed(NamedTuple):
     field: str  # Where the text is, in the part or call and in the `.done` event.
     holder: str = ""  # The item's list that holds such parts. Calls have none.
     part_events: str = ""
-    index: str = ""
+    part_index: str = ""
 
 
 _CONTENT = ("content", "response.content_part", "content_index")
@@ -82,7 +82,7 @@ class EventBuilder:
         """Close the item's open part, and begin this one without its text."""
         events, how, part = self._close_text(index), PARTS[part["type"]], dict(part)
         parts = self.output[index].setdefault(how.holder, [])
-        address = self._address(index) | {how.index: len(parts)}
+        address = self._address(index) | {how.part_index: len(parts)}
         parts.append(part)
         self._texts[index] = _Text(how, part, address, [])
         return [*events, self.event(f"{how.part_events}.added", **address, part=part | {how.field: ""})]
@@ -140,7 +140,7 @@ class EventBuilder:
 
 def stream_of(response: Json) -> list[Json]:
     """The events of a response that is already finished."""
-    opening = {
+    opening: Json = {
         "status": "in_progress",
         "output": [],
         "usage": None,
@@ -151,7 +151,7 @@ def stream_of(response: Json) -> list[Json]:
     events = builder.start()
     for item in response.get("output") or ():
         events += builder.item(item)
-    status = response.get("status")
+    status = response.get("status", "")
     rest = {name: value for name, value in response.items() if name not in ("status", "output")}
     return [*events, builder.finish(status if f"response.{status}" in TERMINAL else "completed", **rest)]
 
