@@ -1,0 +1,180 @@
+"""Checks a tool's declaration, and a call's value against it: JSON Schema, regex and Lark.
+
+Nothing is fetched or read from disk for a declaration. Time is not limited here, so a server runs these
+checks in a process that it can end.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import regex
+from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema.exceptions import best_match
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from hopspec_wire.catalog import Tool
+from hopspec_wire.grammar import Grammar
+from hopspec_wire.jsontext import Json, dumps, loads
+from hopspec_wire.strictjson import strict_loads
+
+MAX_REASON = 300
+Check = Callable[[str], None]
+
+
+class Invalid(ValueError):
+    """`field` is a path in the declaration (`parameters.type`) or the call (`arguments.cmd`, `input`)."""
+
+    def __init__(self, field: str, reason: str, tool: str = "") -> None:
+        if len(reason) > MAX_REASON:  # A reason quotes the value first, and says what is wrong last.
+            reason = f"{reason[: MAX_REASON // 2]} ... {reason[-MAX_REASON // 2 :]}"
+        super().__init__(f"tool `{tool}`: {field}: {reason}")
+        self.tool, self.field, self.reason = tool, field, reason
+
+
+def check_declaration(tool: Tool) -> None:
+    """Raises Invalid if the tool's schema or grammar cannot be used."""
+    _run(tool, None)
+
+
+def check_call(tool: Tool, value: str) -> None:
+    """Raises Invalid unless `value`, a call's `arguments` or `input`, fits the tool."""
+    _run(tool, value)
+
+
+def _run(tool: Tool, value: str | None) -> None:
+    field = "parameters" if tool.kind == "function" else "format"
+    try:
+        check = _compile(field, dumps(tool.spec.get(field)))
+        if value is not None:
+            check(value)
+    except Invalid as error:
+        raise Invalid(error.field, error.reason, tool.key) from None
+    except RecursionError:
+        raise Invalid(field, "nested too deeply, or refers to itself without end", tool.key) from None
+
+
+@lru_cache(maxsize=512)
+def _compile(field: str, text: bytes) -> Check:
+    declared = loads(text)
+    if not isinstance(declared, dict | None):
+        raise Invalid(field, "expected an object")
+    return _schema_check(declared or {}) if field == "parameters" else _format_check(declared or {})
+
+
+def _schema_check(schema: Json) -> Check:
+    dialect = _dialect(schema)
+    try:
+        dialect.check_schema(schema, format_checker=None)
+    except SchemaError as error:
+        raise Invalid("parameters" + error.json_path[1:], error.message) from None
+    root = Resource.from_contents(schema, DRAFT202012)
+    _check_parts(root, Registry().resolver_with_root(root))
+    # Without a registry of our own, jsonschema would fetch an unknown reference.
+    validator = _with_unicode_patterns(dialect)(schema, registry=Registry())
+
+    def check(text: str) -> None:
+        arguments = _arguments(text)
+        try:
+            error = best_match(validator.iter_errors(arguments))
+        except (RecursionError, MemoryError):
+            raise
+        except Exception as fault:  # A reference can lead to data that was never checked as a schema.
+            raise Invalid("parameters", f"cannot be applied: {fault}") from None
+        if error:
+            raise Invalid("arguments" + error.json_path[1:], error.message)
+
+    return check
+
+
+def _arguments(text: str) -> Json:
+    try:
+        arguments = strict_loads(text)
+    except ValueError as error:
+        raise Invalid("arguments", f"not JSON: {error}") from None
+    if not isinstance(arguments, dict):
+        raise Invalid("arguments", "expected a JSON object")
+    return arguments
+
+
+def _dialect(schema: Json) -> Any:
+    if "$schema" not in schema:
+        return Draft202012Validator
+    known = isinstance(schema["$schema"], str) and validators.validator_for(schema, default=None)  # type: ignore[arg-type]
+    if not known:
+        raise Invalid("parameters.$schema", f"unknown dialect {schema['$schema']!r}")
+    return known
+
+
+def _check_parts(resource: Resource[Any], resolver: Any) -> None:
+    """Only schemas are visited, so a property or a default may be named `$ref`."""
+    schema = resource.contents if isinstance(resource.contents, dict) else {}
+    for keyword in ("$ref", "$dynamicRef", "$recursiveRef"):
+        if keyword in schema:
+            try:
+                resolver.lookup(schema[keyword])
+            except (Unresolvable, ValueError, TypeError, AttributeError):
+                raise Invalid("parameters", f"{keyword} {schema[keyword]!r} is not in this schema") from None
+    if isinstance(schema.get("pattern"), str):
+        _built("parameters", regex.compile, schema["pattern"])
+    for part in resource.subresources():
+        _check_parts(part, resolver.in_subresource(part))
+
+
+@lru_cache
+def _with_unicode_patterns(dialect: Any) -> Any:
+    """Schemas written for JavaScript use classes such as `\\p{L}`, which Python's `re` lacks."""
+
+    def pattern(validator: Any, expression: str, value: object, schema: Json) -> Iterator[ValidationError]:
+        if isinstance(value, str) and not regex.search(expression, value):
+            yield ValidationError(f"{value!r} does not match {expression!r}")
+
+    return validators.extend(dialect, {"pattern": pattern})  # type: ignore[no-untyped-call]
+
+
+def _format_check(format: Json) -> Check:
+    kind, syntax, definition = format.get("type", "text"), format.get("syntax"), format.get("definition")
+    if kind == "text":
+        return lambda text: None
+    if kind != "grammar":
+        raise Invalid("format.type", "expected `text` or `grammar`")
+    if syntax not in ("regex", "lark"):
+        raise Invalid("format.syntax", "expected `regex` or `lark`")
+    if not isinstance(definition, str) or not definition:
+        raise Invalid("format.definition", "expected a grammar")
+    return _regex_check(definition) if syntax == "regex" else _lark_check(definition)
+
+
+def _regex_check(definition: str) -> Check:
+    pattern = _built("format.definition", regex.compile, definition)
+
+    def check(text: str) -> None:
+        if not pattern.fullmatch(text):
+            raise Invalid("input", f"does not match the regex {definition!r} as a whole")
+
+    return check
+
+
+def _lark_check(definition: str) -> Check:
+    grammar = _built("format.definition", Grammar, definition)
+
+    def check(text: str) -> None:
+        offset = grammar.mismatch(text)
+        if offset == len(text):
+            raise Invalid("input", "ends before the grammar is satisfied")
+        if offset is not None:
+            line = text.count("\n", 0, offset) + 1
+            raise Invalid("input", f"does not fit the grammar in line {line}, at {text[offset:][:40]!r}")
+
+    return check
+
+
+def _built(field: str, build: Callable[[str], Any], source: str) -> Any:
+    try:
+        return build(source)
+    except (RecursionError, MemoryError):
+        raise
+    except Exception as error:  # Lark reports a bad grammar with many types, AssertionError among them.
+        raise Invalid(field, " ".join(str(error).split()) or type(error).__name__) from None
