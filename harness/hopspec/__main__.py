@@ -1,0 +1,3 @@
+from hopspec.cli import main
+
+main(prog_name="hopspec")

@@ -1,0 +1,1 @@
+"""The general checks, which every exchange of every scenario passes through."""
