@@ -1,0 +1,11 @@
+"""How the vendor says no."""
+
+from hopspec_mock.reply import Reply
+
+
+class Refusal(Exception):
+    def __init__(
+        self, message: str, code: str | None = None, param: str | None = None, *, status: int = 400
+    ) -> None:
+        super().__init__(message)
+        self.reply = Reply.error(status, code, message, type="invalid_request_error", param=param)
