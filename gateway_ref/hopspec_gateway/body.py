@@ -1,0 +1,149 @@
+"""A request body that is edited in place, so that every byte left alone arrives as it was sent.
+
+Parsing and re-encoding is how gateways round big numbers, sort keys and lose unknown fields. Here only
+the top level is indexed, and a value is parsed when somebody asks for it.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, Self
+
+import msgspec
+
+from hopspec_gateway.errors import Refusal, too_deep
+from hopspec_wire.jsontext import Json, dumps, loads
+from hopspec_wire.sse import BOM
+
+# Parsers differ over which of two equal keys wins, and Go's ignores case. Where the gateway decides by
+# a field, the upstream must not be able to read another value from the same bytes.
+_DECISIVE = frozenset({"model", "stream", "input", "previous_response_id"})
+
+_STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+_KEY = re.compile(rb"[ \t\r\n]*[{,][ \t\r\n]*(%b)[ \t\r\n]*:[ \t\r\n]*" % _STRING)
+_END = re.compile(rb"[ \t\r\n]*}[ \t\r\n]*")
+_top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
+
+Field = tuple[str, int, int, int]  # Its name, where its key starts, and where its value starts and ends.
+
+
+class Body:
+    __slots__ = ("_fields", "raw", "spans")
+
+    def __init__(self, raw: bytes) -> None:
+        """Raises Refusal unless `raw` is one JSON object."""
+        self.raw = raw = raw.removeprefix(BOM)
+        try:
+            if not raw.isascii():
+                raw.decode()
+            self._fields = _index_quickly(raw) or _index(raw)
+        except RecursionError:
+            raise too_deep() from None
+        except ValueError as error:
+            raise Refusal(400, "invalid_json", f"The request is not a JSON object: {error}.") from None
+        self.spans = {name: (start, end) for name, _, start, end in self._fields}
+        names = [name.casefold() for name, _, _, _ in self._fields]
+        if len(names) != len(self.spans) or names != list(self.spans):
+            self._refuse_ambiguity(names)
+
+    @classmethod
+    def of(cls, request: Json) -> Self:
+        return cls(dumps(request))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.spans
+
+    def get(self, name: str) -> Any:
+        span = self.spans.get(name)
+        return _parse(self.raw[span[0] : span[1]]) if span else None
+
+    def text(self, name: str) -> str | None:
+        """The field, if it is a string."""
+        value = self.get(name)
+        return value if isinstance(value, str) else None
+
+    def elements(self, name: str) -> list[bytes]:
+        """The bytes of each element of a field, if it is a list."""
+        start, end = self.spans.get(name, (0, 0))
+        return elements(self.raw[start:end]) if self.raw.startswith(b"[", start) else []
+
+    def json(self) -> Json:
+        """The whole request, parsed anew for each caller."""
+        request: Json = _parse(self.raw)
+        return request
+
+    def edited(self, changes: Mapping[str, bytes | None]) -> bytes:
+        """The body with top-level fields set to JSON text, or removed for None. New ones go last."""
+        view, fields = memoryview(self.raw), self._fields
+        closing = fields[-1][3] if fields else self.raw.rindex(b"}")
+        parts: list[bytes | memoryview] = [view[: fields[0][1] if fields else closing]]
+        previous_end = 0
+        for name, key, start, end in fields:
+            value = changes.get(name, view[start:end])
+            if value is not None:
+                parts += (view[previous_end if len(parts) > 1 else key : start], value)
+            previous_end = end
+        for name, value in changes.items():
+            if value is not None and name not in self.spans:
+                parts += (b"," if len(parts) > 1 else b"", dumps(name), b":", value)
+        return b"".join([*parts, view[closing:]])
+
+    def _refuse_ambiguity(self, folded: list[str]) -> None:
+        for name in _DECISIVE:
+            if folded.count(name) > (name in self.spans):
+                message = f"The request gives `{name}` more than once, or in another letter case."
+                raise Refusal(400, "duplicate_field", message, name)
+
+
+def array(elements: list[bytes]) -> bytes:
+    return b"[%b]" % b",".join(elements)
+
+
+def elements(raw: bytes) -> list[bytes]:
+    """The bytes of each element of a JSON array."""
+    return [bytes(element) for element in _slices(raw)]
+
+
+def _slices(raw: bytes) -> list[Any]:
+    try:
+        return msgspec.json.decode(raw, type=list[msgspec.Raw])
+    except msgspec.DecodeError:  # A lone surrogate escape.
+        return [dumps(element) for element in _parse(raw)]
+
+
+def _parse(text: bytes) -> Any:
+    try:
+        return loads(text)
+    except ValueError as error:
+        raise Refusal(400, "invalid_json", f"The request cannot be read: {error}.") from None
+
+
+def _index_quickly(raw: bytes) -> list[Field] | None:
+    """Let msgspec check the values, then step from key to key by their lengths.
+
+    It gives up on a lone surrogate escape, which msgspec refuses, and on a repeated key, which a dict hides.
+    """
+    try:
+        values = _top_level(raw)
+    except msgspec.DecodeError:
+        return None
+    fields, at = [], 0
+    for name, value in values.items():
+        key = _KEY.match(raw, at)
+        if not key or not raw.startswith(value, start := key.end()):
+            return None
+        at = start + len(value)
+        fields.append((name, key.start(1), start, at))
+    return fields if _END.fullmatch(raw, at) else None
+
+
+def _index(raw: bytes) -> list[Field]:
+    if not isinstance(loads(raw), dict):
+        raise ValueError("it is another JSON value")
+    text = raw.decode("latin-1")  # One character a byte, so that offsets carry over.
+    fields, at = [], 0
+    while key := _KEY.match(raw, at):
+        _, at = _skip_value(text, key.end())
+        fields.append((loads(key[1]), key.start(1), key.end(), at))
+    return fields

@@ -1,0 +1,1 @@
+"""The ways in which a channel can carry a request to its upstream."""

@@ -1,0 +1,56 @@
+"""The ways in which a request can end without an upstream's answer."""
+
+from collections.abc import Mapping
+
+from hopspec_wire import items
+from hopspec_wire.jsontext import Json
+
+_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+class Refusal(Exception):
+    """The gateway's own answer. It ends the request and counts against no channel."""
+
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        message: str,
+        param: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.message = message
+        self.param = param
+        self.headers = headers or {}
+
+    def body(self) -> Json:
+        kind = "server_error" if self.status >= 500 else _TYPES.get(self.status, "invalid_request_error")
+        return items.error(self.message, self.code, type=kind, param=self.param)
+
+
+class CannotCarry(Refusal):
+    """This channel would lose the meaning of `param`. Another channel may not."""
+
+    def __init__(self, param: str, reason: str) -> None:
+        super().__init__(
+            400, "unsupported_parameter", f"This model's route cannot carry `{param}`: {reason}", param
+        )
+
+
+class UpstreamFailure(Refusal):
+    """The channel failed, and another may not. The message never names the upstream."""
+
+    def __init__(self, code: str, message: str, status: int = 502, *, sent: bool = True) -> None:
+        super().__init__(status, code, message)
+        self.sent = sent  # False when the upstream cannot have received the request.
+
+
+def too_deep() -> Refusal:
+    return Refusal(400, "invalid_json", "The request is nested too deeply.")
+
+
+def internal_error() -> Refusal:
+    return Refusal(500, "gateway_error", "The gateway failed. Its log has the cause.")

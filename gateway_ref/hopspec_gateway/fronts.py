@@ -1,0 +1,54 @@
+"""Serves a Chat or Anthropic client from a channel of another protocol, by way of Responses."""
+
+from dataclasses import replace
+
+from hopspec_gateway.body import Body
+from hopspec_gateway.call import Call, Front, Sink
+from hopspec_gateway.protocols.base import error_of
+from hopspec_gateway.protocols.responses import Responses
+from hopspec_gateway.reply import Headers
+from hopspec_wire import items, sse
+from hopspec_wire.jsontext import dumps, loads
+
+
+def pivot(call: Call, sink: Sink) -> tuple[Call, Sink]:
+    """The call as a Responses call, and a sink that translates its answer back. May raise CannotCarry."""
+    from hopspec_gateway import translation
+
+    front = translation.front(call)
+    body = Body.of(front.request)
+    return replace(call, protocol=Responses, endpoint="responses", body=body, query=""), _Translating(
+        front, sink
+    )
+
+
+class _Translating:
+    def __init__(self, front: Front, sink: Sink) -> None:
+        self._front = front
+        self._sink = sink
+
+    async def whole(self, status: int, headers: Headers, body: bytes) -> None:
+        if status < 400:
+            response = loads(body)
+            if response.get("status") == "failed":  # Only Responses can say that with a 200.
+                error = error_of({"error": response.get("error") or "The response failed."})
+                status, body = (
+                    502,
+                    dumps(items.error(error.get("message", ""), error.get("code"), type="server_error")),
+                )
+            else:
+                body = dumps(self._front.response(response))
+        await self._sink.whole(status, headers, body)
+
+    async def begin(self, status: int, headers: Headers) -> None:
+        await self._sink.begin(status, headers)
+
+    async def write(self, frames: bytes) -> None:
+        if translated := self._translate(frames):
+            await self._sink.write(translated)
+
+    async def end(self, frames: bytes) -> None:
+        await self._sink.end(self._translate(frames))
+
+    def _translate(self, frames: bytes) -> bytes:
+        return b"".join(map(self._front.event, sse.events(frames)))

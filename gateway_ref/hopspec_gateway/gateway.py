@@ -1,0 +1,44 @@
+"""The parts that all requests share, built from the configuration."""
+
+import asyncio
+import itertools
+import random
+
+from hopspec_gateway.admission import Admission
+from hopspec_gateway.affinity import Affinity
+from hopspec_gateway.carriers.choice import carriers
+from hopspec_gateway.config import Config
+from hopspec_gateway.ledger import Ledger
+from hopspec_gateway.routing import Pool, Route
+from hopspec_gateway.store import Store
+
+
+class Gateway:
+    def __init__(self, config: Config) -> None:
+        """Raises ValueError for a configuration that cannot be served."""
+        config.read_keys()
+        self.config = config
+        self.store = Store(config.state)
+        chosen = carriers(config)
+        self.routes = {channel.name: Route(channel, chosen[channel.name]) for channel in config.channels}
+        self.pools = {group.model: Pool(group, self.routes) for group in config.groups}
+        self.ledger = Ledger(self.store, config.log_requests)
+        self.admission = Admission(config.keys, self.pools, self.ledger)
+        self.affinity = Affinity(self.store, self.routes)
+
+    async def start(self) -> None:
+        for route in self.routes.values():
+            await route.carrier.start()
+        self._pruning = asyncio.create_task(self._prune())
+
+    async def stop(self) -> None:
+        self._pruning.cancel()
+        for route in self.routes.values():
+            await route.carrier.stop()
+            await route.upstream.close()
+        await self.store.close()
+
+    async def _prune(self) -> None:
+        for turn in itertools.count(random.randrange(256)):
+            await asyncio.sleep(60)
+            self.affinity.prune(turn % 256)

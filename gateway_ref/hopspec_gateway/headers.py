@@ -1,0 +1,112 @@
+"""Which headers cross the gateway, and the secrets that never do."""
+
+from collections.abc import Iterable
+from urllib.parse import unquote_plus, urlsplit
+
+from multidict import CIMultiDict, MultiMapping
+
+from hopspec_gateway.call import SESSION_HEADERS
+from hopspec_gateway.config import Channel
+from hopspec_gateway.reply import Headers
+
+TURN_STATE = "x-codex-turn-state"
+CACHE_RETENTION = "x-cache-retention"
+
+
+def _names(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+_HOP_BY_HOP = _names(
+    "connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
+    "transfer-encoding upgrade http2-settings sec-websocket-key sec-websocket-version sec-websocket-accept "
+    "sec-websocket-extensions sec-websocket-protocol"
+)
+_ENTITY = _names("content-length content-encoding content-md5 digest content-digest repr-digest")
+_CREDENTIALS = _names("authorization x-api-key api-key x-goog-api-key cookie cookie2 set-cookie set-cookie2")
+_ACCOUNT = _names("openai-organization openai-project chatgpt-account-id anthropic-organization-id")
+_CLIENT_ADDRESS = _names(
+    "forwarded x-forwarded-for x-forwarded-host x-forwarded-proto x-forwarded-port x-real-ip true-client-ip "
+    "cf-connecting-ip"
+)
+_NEVER = _HOP_BY_HOP | _ENTITY | _CREDENTIALS | _ACCOUNT
+_NOT_UPSTREAM = _NEVER | _CLIENT_ADDRESS | {"host", "expect", "accept-encoding", CACHE_RETENTION}
+_NOT_TO_CLIENT = _NEVER | _names("location content-location alt-svc strict-transport-security")
+_PUBLIC = frozenset(SESSION_HEADERS) | _names(
+    "accept user-agent idempotency-key x-client-request-id traceparent tracestate anthropic-version anthropic-beta"
+)
+_SHORTEST_SECRET = 5  # Replacing a placeholder key such as `x` would only shred the message.
+
+
+def for_upstream(received: MultiMapping[str], client_key: str, *, native: bool) -> Headers:
+    """A native channel gets every end-to-end header, since Codex's backend routes on its own ones."""
+    dropped = _NOT_UPSTREAM | _connection_scoped(received) if "connection" in received else _NOT_UPSTREAM
+    return CIMultiDict(
+        [
+            (name, value)
+            for name, value in received.items()
+            if (lower := name.lower()) not in dropped
+            and (native or lower in _PUBLIC)
+            and not (client_key in value and client_key in value.split())
+        ]
+    )
+
+
+def query_for_upstream(query: str, client_key: str) -> str:
+    return "&".join(pair for pair in query.split("&") if unquote_plus(pair.partition("=")[2]) != client_key)
+
+
+def credentials(channel: Channel) -> Headers:
+    """What the channel adds to every request."""
+    added: Headers = CIMultiDict(channel.headers)
+    if channel.key and channel.protocol == "anthropic":
+        added["x-api-key"] = channel.key
+    elif channel.key:
+        added["Authorization"] = f"Bearer {channel.key}"
+    return added
+
+
+def shown_model(reported: str, sent: str, asked: str) -> str:
+    """The `openai-model` that the client should see.
+
+    Codex tells its user that the account was flagged when this is not the model it asked for. So the
+    mapping is undone, for a dated snapshot too. An upstream that really served another model still shows.
+    """
+    return asked if sent != asked and reported.lower().startswith(sent.lower()) else reported
+
+
+class Secrets:
+    """A channel's credentials and address, which upstreams like to quote in their errors."""
+
+    def __init__(self, channel: Channel) -> None:
+        url = urlsplit(channel.base_url)
+        extra = [
+            value.split()[-1] for name, value in channel.headers.items() if value.strip() and _is_secret(name)
+        ]
+        self._keys = [key for key in (channel.key or "", *extra) if len(key) >= _SHORTEST_SECRET]
+        self._texts = [*self._keys, url.netloc] if len(url.netloc) >= _SHORTEST_SECRET else self._keys
+
+    def redact(self, error: bytes) -> bytes:
+        for text in self._texts:
+            for spelling in (text, text.replace("/", "\\/")):
+                error = error.replace(spelling.encode(), b"[redacted]")
+        return error
+
+    def for_client(self, received: Headers) -> Headers:
+        dropped = (
+            _NOT_TO_CLIENT | _connection_scoped(received) if "connection" in received else _NOT_TO_CLIENT
+        )
+        kept: Iterable[tuple[str, str]] = [
+            pair for pair in received.items() if pair[0].lower() not in dropped
+        ]
+        for text in self._texts:
+            kept = [pair for pair in kept if text not in pair[1]]
+        return CIMultiDict(kept)
+
+
+def _is_secret(name: str) -> bool:
+    return any(word in name.lower() for word in ("key", "token", "secret", "auth", "cookie"))
+
+
+def _connection_scoped(headers: MultiMapping[str]) -> set[str]:
+    return {name.strip().lower() for value in headers.getall("connection") for name in value.split(",")}

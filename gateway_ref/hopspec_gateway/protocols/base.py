@@ -1,0 +1,120 @@
+"""The meter: it reads a reply on its way past, and never stands in that way."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple
+
+from hopspec_gateway.errors import Refusal
+from hopspec_gateway.reply import parse_object
+from hopspec_wire import sse
+from hopspec_wire.jsontext import Json
+
+
+class Usage(NamedTuple):
+    """None is unknown. `input` includes the cached and cache-write tokens, `output` the reasoning ones."""
+
+    input: int | None = None
+    cached: int | None = None
+    cache_write: int | None = None
+    output: int | None = None
+    reasoning: int | None = None
+
+
+class Meter:
+    """One subclass a protocol, one instance a reply."""
+
+    name: ClassVar[str]
+    # Once output has begun, only frames that hold one of these are parsed. Deltas pass unread.
+    marks: ClassVar[tuple[bytes, ...]]
+
+    def __init__(self, asked_model: str, sent_model: str) -> None:
+        self.asked_model = asked_model
+        self.sent_model = sent_model
+        self.begun = False  # An event has been seen.
+        self.has_output = False  # So has one that is more than an announcement.
+        self.outcome: str | None = None  # Set by the terminal event: completed, incomplete or failed.
+        self.error: Json | None = None
+        self.usage = Usage()
+        self.issued: list[tuple[str, str]] = []  # State that only this upstream can take back, by kind.
+
+    def observe(self, event: Json) -> None:
+        raise NotImplementedError
+
+    def observe_whole(self, reply: Json) -> None:
+        raise NotImplementedError
+
+    def keepalive(self) -> bytes:
+        raise NotImplementedError
+
+    def closing(self, cause: Refusal) -> bytes:
+        """The frames that end a stream which stopped without its terminal event."""
+        raise NotImplementedError
+
+    @staticmethod
+    def error_body(status: int, body: bytes) -> bytes:
+        """An HTTP error in this protocol's shape, from one in OpenAI's."""
+        return body
+
+    def feed(self, block: bytes) -> bytes:
+        """Observe whole frames, and return them as the client should get them."""
+        start = 0
+        if not self.has_output:
+            for raw in _each_frame(block):
+                self._observe_frame(raw.removeprefix(sse.BOM))
+                start += len(raw)
+                if self.has_output:
+                    break
+        found = [(at, mark) for mark in self.marks if (at := block.find(mark, start)) >= 0]
+        if found:
+            for raw in _marked_frames(block, start, found):
+                self._observe_frame(raw)
+        return block
+
+    def _observe_frame(self, raw: bytes) -> None:
+        data = sse.parse(raw).data
+        if data and not self.outcome:
+            if data.strip() == sse.DONE:
+                self.observe_done()
+            elif (event := parse_object(data)) is not None:
+                self.begun = True
+                self.observe(event)
+
+    def observe_done(self) -> None:
+        """`[DONE]` ends only a Chat stream."""
+
+
+def count(holder: Any, *path: str) -> int | None:
+    """A token count, wherever an upstream put something else in its place."""
+    for name in path:
+        holder = holder.get(name) if isinstance(holder, dict) else None
+    if isinstance(holder, float) and holder.is_integer():
+        holder = int(holder)
+    return holder if type(holder) is int and 0 <= holder < 1 << 48 else None
+
+
+def error_of(holder: Json | None) -> Json:
+    """The error object of a body or an event, whether nested, flat or a bare string."""
+    error = (holder or {}).get("error") or holder or {}
+    return error if isinstance(error, dict) else {"message": str(error)}
+
+
+def _each_frame(block: bytes) -> Iterator[bytes]:
+    if b"\r" in block:
+        yield from sse.split(block)
+        return
+    start = 0
+    while (end := block.find(b"\n\n", start)) >= 0:
+        yield block[start : end + 2]
+        start = end + 2
+
+
+def _marked_frames(block: bytes, start: int, found: list[tuple[int, bytes]]) -> list[bytes]:
+    """The frames from `start` on that hold a mark, given where each mark is first found."""
+    if b"\r" in block:
+        return [raw for raw in sse.split(block[start:]) if any(mark in raw for _, mark in found)]
+    spans = set()
+    for at, mark in found:
+        while at >= 0:
+            end = block.index(b"\n\n", at)
+            spans.add((max(block.rfind(b"\n\n", start, at), start), end))
+            at = block.find(mark, end)
+    return [block[begin:end] for begin, end in sorted(spans)]

@@ -1,0 +1,111 @@
+"""What a carrier hands back: a status, headers, and a body that is read as it arrives."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+
+from multidict import CIMultiDict
+
+from hopspec_gateway.errors import UpstreamFailure
+from hopspec_wire import events, sse
+from hopspec_wire.jsontext import Json, dumps, loads
+
+MAX_HELD_BYTES = 128 << 20  # For one event, and for a reply that is not streamed.
+
+Headers = CIMultiDict[str]
+GivenHeaders = Mapping[str, str] | Iterable[tuple[str, str]]
+
+
+class Reply:
+    def __init__(self, status: int, headers: GivenHeaders) -> None:
+        self.status = status
+        self.headers: Headers = CIMultiDict(headers)
+
+    @staticmethod
+    def of_bytes(body: bytes, status: int = 200, headers: GivenHeaders = ()) -> "Reply":
+        return _Ready(status, headers, body)
+
+    @staticmethod
+    def of_json(value: Json, status: int = 200, headers: GivenHeaders = ()) -> "Reply":
+        reply = _Ready(status, headers, dumps(value))
+        reply.headers["Content-Type"] = "application/json"
+        return reply
+
+    @staticmethod
+    def of_events(batches: AsyncGenerator[list[Json], None], headers: GivenHeaders = ()) -> "Reply":
+        reply = _Generated(headers, batches)
+        reply.headers["Content-Type"] = "text/event-stream"
+        return reply
+
+    async def read(self) -> bytes:
+        """The next bytes, or none at the end. Raises UpstreamFailure if the reply is cut or stalls."""
+        raise NotImplementedError
+
+    async def close(self) -> None:
+        """Let go of the upstream. It may be called twice."""
+
+    async def whole(self, start: bytes = b"") -> bytes:
+        chunks, size = [start], len(start)
+        while chunk := await self.read():
+            chunks.append(chunk)
+            check_held(size := size + len(chunk))
+        return b"".join(chunks)
+
+    async def frames(self) -> AsyncIterator[list[sse.Frame]]:
+        """The frames that each read completes. An unclosed last frame comes too."""
+        decoder = sse.Decoder()
+        while chunk := await self.read():
+            if frames := decoder.feed(chunk):
+                yield frames
+            check_held(decoder.held)
+        if last := decoder.finish():
+            yield [last]
+
+    async def response(self) -> Json:
+        """The response object of a successful Responses reply, whether it was streamed or not."""
+        body = await self.whole()
+        response = parse_object(body) or events.fold(sse.events(body))
+        if response is None:
+            raise cut_short()
+        return response
+
+
+class _Ready(Reply):
+    def __init__(self, status: int, headers: GivenHeaders, body: bytes) -> None:
+        super().__init__(status, headers)
+        self._body = body
+
+    async def read(self) -> bytes:
+        body, self._body = self._body, b""
+        return body
+
+
+class _Generated(Reply):
+    def __init__(self, headers: GivenHeaders, batches: AsyncGenerator[list[Json], None]) -> None:
+        super().__init__(200, headers)
+        self._batches = batches
+
+    async def read(self) -> bytes:
+        async for batch in self._batches:
+            if batch:
+                return b"".join(map(sse.encode, batch))
+        return b""
+
+    async def close(self) -> None:
+        await self._batches.aclose()
+
+
+def parse_object(text: bytes) -> Json | None:
+    try:
+        value = loads(text)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def check_held(size: int) -> None:
+    if size > MAX_HELD_BYTES:
+        message = f"The upstream sent an event or a reply of more than {MAX_HELD_BYTES >> 20} MiB."
+        raise UpstreamFailure("upstream_reply_too_large", message)
+
+
+def cut_short() -> UpstreamFailure:
+    return UpstreamFailure("upstream_disconnected", "The upstream stopped before its reply was complete.")

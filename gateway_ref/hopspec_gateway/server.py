@@ -1,0 +1,125 @@
+"""Listens, hands each request to its route, and drains on a signal."""
+
+import asyncio
+import logging
+import resource
+import signal
+from contextlib import suppress
+
+from aiohttp import web
+from multidict import CIMultiDict
+
+from hopspec_gateway import log
+from hopspec_gateway.clients import http, models
+from hopspec_gateway.config import Config
+from hopspec_gateway.errors import Refusal
+from hopspec_gateway.exchange import refuse
+from hopspec_gateway.gateway import Gateway
+from hopspec_gateway.ledger import label
+from hopspec_gateway.protocols.anthropic import Anthropic
+from hopspec_gateway.protocols.base import Meter
+from hopspec_gateway.protocols.chat import Chat
+from hopspec_gateway.protocols.responses import Responses
+from hopspec_wire.jsontext import Json, dumps
+
+ENDPOINTS: dict[str, type[Meter]] = {
+    "responses": Responses,
+    "responses/compact": Responses,
+    "alpha/search": Responses,
+    "chat/completions": Chat,
+    "messages": Anthropic,
+}
+
+
+class Server:
+    def __init__(self, config: Config) -> None:
+        self._address = config.address
+        self.gateway = Gateway(config)
+        self._requests: set[asyncio.Task[object]] = set()
+
+    async def start(self) -> int:
+        """Listen, and return the port."""
+        server = web.Server(
+            self._handle,
+            handler_cancellation=True,  # A client that leaves takes its upstream request with it.
+            auto_decompress=False,
+            access_log=None,
+            max_line_size=1 << 16,
+            max_field_size=1 << 16,
+        )
+        self._runner = web.ServerRunner(server, shutdown_timeout=1)
+        await self._runner.setup()
+        await self.gateway.start()
+        self._site = web.TCPSite(self._runner, *self._address, backlog=4096)
+        try:
+            await self._site.start()
+        except OSError as error:
+            await self.gateway.stop()
+            raise ValueError(
+                f"`listen`: cannot listen on {self.gateway.config.listen}: {error.strerror}"
+            ) from None
+        port: int = self._runner.addresses[0][1]
+        return port
+
+    async def stop(self) -> None:
+        """Take no new requests, and give those under way `drain_seconds` to finish."""
+        await self._site.stop()
+        if self._requests:
+            await asyncio.wait(self._requests, timeout=self.gateway.config.drain_seconds)
+        await self._runner.cleanup()
+        await self.gateway.stop()
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        endpoint = request.path.removeprefix("/v1").strip("/")
+        protocol = ENDPOINTS.get(endpoint, Responses)
+        sink = http.HttpSink(request, protocol)
+        task = asyncio.current_task()
+        assert task
+        self._requests.add(task)
+        try:
+            if request.method == "POST" and endpoint in ENDPOINTS:
+                await http.serve(self.gateway, request, endpoint, sink, protocol)
+            else:
+                body = dumps(self._look_up(request, endpoint))
+                await sink.whole(200, CIMultiDict({"Content-Type": "application/json"}), body)
+        except Refusal as refusal:
+            if self.gateway.config.log_requests:
+                log.write("refused", status=refusal.status, error=refusal.code, peer=request.remote)
+            await refuse(sink, refusal)
+        finally:
+            self._requests.discard(task)
+        return sink.response
+
+    def _look_up(self, request: web.BaseRequest, endpoint: str) -> Json:
+        if request.method in ("GET", "HEAD"):
+            if endpoint == "health":
+                return {"status": "ok"}
+            if endpoint == "models":
+                return models.listing(self.gateway, request)
+            if endpoint == "responses" and "upgrade" in request.headers:
+                raise Refusal(426, "websocket_disabled", "WebSocket is off on this gateway. Use POST.")
+        if endpoint in ENDPOINTS:
+            raise Refusal(405, "method_not_allowed", "Use POST.", headers={"Allow": "POST"})
+        raise Refusal(404, "unknown_url", f"There is no route {request.method} {label(request.path)}.")
+
+
+async def serve(config: Config) -> None:
+    """Serve until SIGTERM or SIGINT. Raises ValueError if it cannot start."""
+    logging.basicConfig(handlers=[log.LibraryHandler()])
+    with suppress(
+        ValueError, OSError
+    ):  # Each stream takes two descriptors, and the usual soft limit is 1024.
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    server = Server(config)
+    log.write("listening", host=config.address[0], port=await server.start())
+    log.flush()
+    await stopping.wait()
+    log.write("draining")
+    log.flush()
+    await server.stop()
+    log.write("stopped")
+    log.flush()

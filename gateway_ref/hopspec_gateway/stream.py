@@ -1,0 +1,111 @@
+"""An upstream's event stream as whole frames, which always ends in a terminal event."""
+
+import asyncio
+import time
+
+from hopspec_gateway.errors import Refusal
+from hopspec_gateway.headers import Secrets
+from hopspec_gateway.protocols.base import Meter
+from hopspec_gateway.reply import Reply, check_held, cut_short
+from hopspec_wire import sse
+
+LINGER_SECONDS = 1  # For what follows the terminal event, since some upstreams never close.
+
+
+class Stream:
+    def __init__(self, reply: Reply, first: bytes, meter: Meter, secrets: Secrets) -> None:
+        self.meter = meter
+        self.ended = False
+        self.cause: Refusal | None = None  # Why the gateway had to write the terminal event itself.
+        self.held = b""  # Frames that were read while failover was still possible.
+        self._reply = reply
+        self._first = first
+        self._secrets = secrets
+        self._framer = sse.Framer()
+        self._early_done = b""
+        self._reading: asyncio.Task[bytes] | None = None
+
+    async def open(self, hold: float, keepalive: float) -> None:
+        """Read on until the stream has shown what it is worth, holding its frames back.
+
+        An overloaded upstream says `created`, `in_progress` and then `failed`. Announcements therefore wait
+        `hold` seconds for the event after them. Comments wait until the client needs a sign of life.
+        """
+        meter, started = self.meter, time.monotonic()
+        self.held = self._accept(self._first)
+        while not (meter.begun or self.ended):
+            if self.held and time.monotonic() - started > keepalive:
+                return
+            self.held += await self.read()
+            check_held(len(self.held))
+        deadline = time.monotonic() + hold
+        while not (meter.has_output or meter.outcome) and (left := deadline - time.monotonic()) > 0:
+            self._reading = asyncio.create_task(self.read())  # Cancelling a read would end the stream.
+            await asyncio.wait([self._reading], timeout=left)
+            if not self._reading.done():
+                return
+            self.held += await self.resume()
+
+    async def resume(self) -> bytes:
+        """The result of the read that `open` left running, if there is one."""
+        frames = await self._reading if self._reading else b""
+        self._reading = None
+        return frames
+
+    async def read(self) -> bytes:
+        """The frames that the upstream's next bytes complete, which may be none."""
+        try:
+            chunk = await self._reply.read()
+            return self._accept(chunk) if chunk else self._end(cut_short())
+        except Refusal as cause:
+            return self._end(cause)
+
+    async def rest(self) -> bytes:
+        """What comes after the terminal event, such as `[DONE]`."""
+        frames = b""
+        try:
+            async with asyncio.timeout(LINGER_SECONDS):
+                while not self.ended and len(frames) < 1 << 20:
+                    frames += await self.read()
+        except TimeoutError:
+            pass
+        return frames
+
+    async def close(self) -> None:
+        if self._reading:
+            self._reading.cancel()
+            await asyncio.wait([self._reading])
+
+    def _accept(self, chunk: bytes) -> bytes:
+        meter = self.meter
+        block = self._framer.feed(chunk)
+        if not block:
+            check_held(len(self._framer.held))
+            return b""
+        block = meter.feed(block)
+        if meter.error is not None:
+            block = b"".join(
+                self._secrets.redact(raw) if b"error" in raw else raw for raw in sse.split(block)
+            )
+        if self._early_done:
+            block, self._early_done = self._early_done + block, b""
+        if sse.DONE in block[-12:] and not meter.outcome:
+            # The SDK stops reading at `[DONE]`, so it would never see a failure that was written after it.
+            self._early_done = sse.split(block)[-1]
+            return block.removesuffix(self._early_done)
+        return block
+
+    def _end(self, cause: Refusal) -> bytes:
+        self.ended = True
+        unclosed, frames = bytes(self._framer.held), b""
+        if self.meter.outcome:
+            return unclosed
+        last = sse.parse(unclosed)
+        if (
+            last.json() is not None or last.data == sse.DONE
+        ):  # Whole but for its blank line, which clients need.
+            frames = self._accept(b"\n" if unclosed.endswith(b"\n") or sse.is_closed(unclosed) else b"\n\n")
+        if not self.meter.outcome:
+            self.cause = cause
+            frames += self._secrets.redact(self.meter.closing(cause))
+        return frames + self._early_done
