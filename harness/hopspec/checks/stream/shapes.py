@@ -1,0 +1,190 @@
+"""The fields of a response object and of its items, wherever one appears."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from hopspec.checks.stream import response_rules as rules
+from hopspec.checks.stream.fields import NULL, Kinds, fault, kind_of, objects, quoted, string
+from hopspec.checks.stream.findings import Findings
+from hopspec.requirements import Effect, breaks, degraded, works
+from hopspec_wire.events import CALLS, PARTS
+from hopspec_wire.items import ID_PREFIXES
+from hopspec_wire.jsontext import Json
+
+# Codex reads an item when it is done. The SDK returns the one in the final output.
+View = Literal["added", "done", "final"]
+UNREAD = works("Does not read this part of the reply.")
+
+_ENVELOPE: dict[str, Kinds] = {
+    "id": (str,),
+    "object": (str,),
+    "created_at": (int, float),
+    "status": (str,),
+    "model": (str,),
+    "output": (list,),
+    "parallel_tool_calls": (bool,),
+    "tool_choice": (str, dict),
+    "tools": (list,),
+}
+_STATUSES = ("queued", "in_progress", "completed", "incomplete", "failed", "cancelled")
+_TEXT, _MAYBE_TEXT = (str,), (str, NULL)
+# Codex drops an item in which one of these has another type.
+_ESSENTIAL: dict[str, dict[str, Kinds]] = {
+    "message": {"role": _TEXT, "content": (list,)},
+    "function_call": {"call_id": _TEXT, "name": _TEXT, "arguments": _TEXT, "namespace": _MAYBE_TEXT},
+    "custom_tool_call": {"call_id": _TEXT, "name": _TEXT, "input": _TEXT, "namespace": _MAYBE_TEXT},
+    "reasoning": {"summary": (list,), "content": (list, NULL), "encrypted_content": _MAYBE_TEXT},
+    "compaction": {"encrypted_content": _TEXT},
+}
+_ALSO_REQUIRED = {"message": ("id", "status"), "reasoning": ("id",), "compaction": ("id",)}
+_NOT_THE_ANSWER = ("id", "role", "namespace")
+
+
+def check_envelope(response: Json, found: Findings, *, excluded: bool = False) -> None:
+    for field, kinds in _ENVELOPE.items():
+        if (problem := fault(response, field, *kinds)) and not (excluded and field == "tools"):
+            found.note(rules.RESPONSE_FIELDS, f"The response's `{field}` {problem}.", field, field=field)
+    for field, allowed in (("object", ("response",)), ("status", _STATUSES)):
+        if isinstance(value := response.get(field), str) and value not in allowed:
+            message = f"The response's `{field}` is {quoted(value)}."
+            found.note(rules.RESPONSE_FIELDS, message, field, field=field)
+    if isinstance(created := response.get("created_at"), float) and created % 1:
+        found.note(rules.WHOLE_SECONDS, f"`created_at` is {created}.", field="created_at")
+
+
+def check_ending(response: Json, ending: str, found: Findings, *, codex: Effect | None = None) -> None:
+    """`ending` is `completed`, `incomplete` or `failed`, as the terminal event or the status has it."""
+    error, details = (_object(response, field) for field in ("error", "incomplete_details"))
+    status = response.get("status")
+    if status in _STATUSES and status != ending and (status != "cancelled" or ending == "completed"):
+        message = f"`response.{ending}` holds a response whose status is {quoted(status)}."
+        found.note(rules.STATUS_AGREES, message, field="status", codex=codex)
+    elif ending == "completed":
+        for field, said in (("error", error.get("message")), ("incomplete_details", details.get("reason"))):
+            if said:
+                message = f"The response is completed, but its `{field}` says {quoted(said)}."
+                found.note(rules.STATUS_AGREES, message, field=field, codex=codex)
+    elif status != "cancelled":
+        owner, name = (error, "error") if ending == "failed" else (details, "incomplete_details")
+        if lacking := [
+            f for f in (("code", "message") if ending == "failed" else ("reason",)) if not string(owner, f)
+        ]:
+            path = f"{name}.{lacking[0]}"
+            message = f"The response is {ending}, but has no string in `{path}`."
+            found.note(rules.ENDING_EXPLAINED, message, path, field=path, codex=codex)
+
+
+def check_output(response: Json, found: Findings, *, whole: bool) -> None:
+    """`whole` is false where an item may have been cut short, and is held to no more than when added."""
+    output = response.get("output")
+    for item in output if isinstance(output, list) else ():
+        if isinstance(item, dict):
+            check_item(item, "final" if whole else "added", found)
+        else:
+            message = f"`output` holds {kind_of(item)}, not an item."
+            found.note(rules.ITEM_USABLE, message, "output", field="output", codex=UNREAD)
+
+
+def check_item(item: Json, view: View, found: Findings) -> None:
+    kind = string(item, "type")
+    if not kind:
+        _unusable(found, view, "item", "type", fault(item, "type", str) or "is empty")
+    if kind not in _ESSENTIAL:
+        return
+    for field, problem in _essential_faults(item, kind):
+        if view != "added" or field != "encrypted_content":  # Ciphertext is known only at the end.
+            _unusable(found, view, kind, field, problem)
+    for field in _ALSO_REQUIRED.get(kind, ()):
+        if problem := fault(item, field, str):
+            _incomplete(found, kind, field, problem)
+    if view == "added":
+        return
+    for part in objects(item, "content"):
+        if part.get("type") == "output_text" and (problem := fault(part, "annotations", list)):
+            _incomplete(found, kind, "content.annotations", problem)
+    if kind == "message" and item.get("phase") not in (None, "commentary", "final_answer"):
+        message = f"A message's `phase` is {quoted(item['phase'])}."
+        found.note(rules.PHASE, message, field="phase", codex=None if view == "done" else UNREAD)
+    _check_ids(item, kind, found)
+
+
+def check_unique(item: Json, seen: set[tuple[str, str]], found: Findings, *, streamed: bool) -> None:
+    """`seen` holds the ids of the items before this one. A call's output rightly repeats its `call_id`."""
+    is_call = string(item, "type") in CALLS
+    for field in ("call_id", "id") if is_call else ("id",):
+        if (key := (field, string(item, field))) in seen and key[1]:
+            raises = streamed and is_call == (field == "call_id")  # The SDK knows a call by its `call_id`.
+            found.note(
+                rules.IDS_UNIQUE,
+                f"Two items have the `{field}` {quoted(key[1])}.",
+                field,
+                field=field,
+                codex=None if streamed else UNREAD,
+                sdk=None if raises else degraded("Returns both items under one id, which OpenAI refuses."),
+            )
+            return
+        seen.add(key)
+
+
+def _essential_faults(item: Json, kind: str) -> Iterator[tuple[str, str]]:
+    for field, kinds in {"id": _MAYBE_TEXT, **_ESSENTIAL[kind]}.items():
+        value = item.get(field)
+        if problem := fault(item, field, *kinds):
+            yield field, problem
+        elif field in ("call_id", "name") and not value:
+            yield field, "is empty"
+        elif isinstance(value, list):
+            for part in value:
+                if wrong := _part_fault(part, kind, field):
+                    yield field + wrong[0], wrong[1]
+
+
+def _part_fault(part: object, kind: str, holder: str) -> tuple[str, str] | None:
+    if not isinstance(part, dict):
+        return "", f"holds {kind_of(part)}, not a part"
+    if problem := fault(part, "type", str):
+        return ".type", problem
+    if part["type"] == "text" and (kind, holder) != ("reasoning", "content"):
+        return ".type", 'is "text", as in Chat Completions'
+    how = PARTS.get(part["type"])
+    if how and (problem := fault(part, how.field, str)):
+        return f".{how.field}", problem
+    return None
+
+
+def _unusable(found: Findings, view: View, kind: str, field: str, problem: str) -> None:
+    if view == "added":
+        _incomplete(found, kind, field, problem)
+        return
+    codex: Effect | None = None
+    sdk: Effect | None = None
+    if view == "final":
+        codex = UNREAD
+    elif kind == "reasoning":
+        codex = degraded("Drops the item with its ciphertext, so the model loses its reasoning.")
+    elif problem == "is empty" and field != "type":
+        codex = breaks("Cannot run the call, or cannot pair it with its result.")
+    if view == "done" or kind == "reasoning" or field in _NOT_THE_ANSWER:
+        sdk = rules.ITEM_FIELDS.clients["openai-python"]
+    message = f"In a finished `{kind}`, `{field}` {problem}."
+    found.note(rules.ITEM_USABLE, message, f"{kind}.{field}", field=field, codex=codex, sdk=sdk)
+
+
+def _incomplete(found: Findings, kind: str, field: str, problem: str) -> None:
+    found.note(rules.ITEM_FIELDS, f"In a `{kind}`, `{field}` {problem}.", f"{kind}.{field}", field=field)
+
+
+def _check_ids(item: Json, kind: str, found: Findings) -> None:
+    for field in ("id", "call_id"):
+        if (length := len(string(item, field))) > rules.MAX_ID_LENGTH:
+            message = f"The `{field}` of a `{kind}` has {length} characters."
+            found.note(rules.ID_LENGTH, message, field, field=field)
+    id, prefix = string(item, "id"), ID_PREFIXES[kind]
+    if id and not id.startswith(prefix):
+        message = f"A `{kind}` has the id {quoted(id)}, which does not begin with `{prefix}`."
+        found.note(rules.ID_PREFIX, message, kind, field="id")
+
+
+def _object(owner: Json, field: str) -> Json:
+    value = owner.get(field)
+    return value if isinstance(value, dict) else {}
