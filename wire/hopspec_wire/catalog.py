@@ -12,7 +12,7 @@ MAX_NAMESPACE_DEPTH = 8
 class CatalogError(ValueError):
     def __init__(self, param: str, message: str) -> None:
         super().__init__(f"{param}: {message}")
-        self.param = param
+        self.param, self.reason = param, message
 
 
 class Tool(NamedTuple):
@@ -70,6 +70,11 @@ class Catalog:
                 first = self.tools.setdefault(tool.key, tool)
                 if (first.namespace, first.spec) != (namespace, spec):
                     self.conflicts.append(tool)
+
+
+def called_name(call: Json) -> str:
+    """The dotted name of the tool that a call item names."""
+    return f"{call['namespace']}.{call['name']}" if call.get("namespace") else str(call["name"])
 
 
 def _lists(request: Json) -> Iterator[tuple[str, object]]:
