@@ -131,9 +131,7 @@ class Connection(asyncio.BufferedProtocol):
             return self._begin(request, self._deliver(request, self._session.answer(request)))
         upstream = self.server.route(request)
         if upstream is None:
-            from hopspec_mock import control
-
-            return self._begin(request, self._control(control.answer(self.server, request), request))
+            return self._begin(request, self._control(request, keep_alive))
         answer = upstream.answer(request)
         reply = answer.reply
         if reply.status == 101:
@@ -148,7 +146,7 @@ class Connection(asyncio.BufferedProtocol):
             layout = upstream.lay_out(answer, request)
             layout = layout._replace(keeps_alive=keep_alive and layout.keeps_alive)
             self.upstream = upstream
-            self._begin(request, self._deliver(request, layout, reply.resets))
+            self._begin(request, self._deliver(request, layout))
         return None
 
     def _write_at_once(self, request: Request, answer: Answer, upstream: Upstream) -> None:
@@ -174,23 +172,26 @@ class Connection(asyncio.BufferedProtocol):
         self._request = request
         self._task = asyncio.get_running_loop().create_task(work)
 
-    async def _control(self, answering: Coroutine[None, None, Answer], request: Request) -> None:
-        await self._deliver(request, delivery.lay_out(await answering, request))
+    async def _control(self, request: Request, keep_alive: bool) -> None:
+        from hopspec_mock import control
 
-    async def _deliver(self, request: Request, layout: Layout, resets: str | None = None) -> None:
+        answer = await control.answer(self.server, request, self.transport.get_extra_info("peername")[0])
+        await self._deliver(request, Layout(delivery.lay_out(answer, request).steps, keep_alive))
+
+    async def _deliver(self, request: Request, layout: Layout) -> None:
         end = await delivery.play(layout.steps, self, request)
-        if end == "reset" or resets == "at-once":
+        if end == "reset" or layout.resets == "at-once":
             await self._flushed()
         request.finish(end)
         self._request = self._task = None
         if not self._session:
             self.upstream = None
-        if end == "reset" or resets == "at-once":
+        if end == "reset" or layout.resets == "at-once":
             self.reset()
         elif end == "close" or not layout.keeps_alive:
             self.transport.close()
         else:
-            self._resets_on_reuse = resets == "on-reuse"
+            self._resets_on_reuse = layout.resets == "on-reuse"
             self._serve_waiting()
 
     async def send(self, write: Write, request: Request) -> None:

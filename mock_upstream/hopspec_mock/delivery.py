@@ -107,6 +107,7 @@ def chunk(data: bytes) -> bytes:
 class Layout(NamedTuple):
     steps: Steps
     keeps_alive: bool
+    resets: str | None = None
 
 
 def lay_out(answer: Answer, request: Request, *, on_socket: bool = True) -> Layout:
@@ -132,7 +133,9 @@ def lay_out(answer: Answer, request: Request, *, on_socket: bool = True) -> Layo
         head = head[len(head) // 2 :]
     steps += [Write(head, head=(reply.status, headers)), *body]
     delimited = chunked or declared.get("content-length") == str(length)
-    return Layout(_joined(steps), delimited and declared.get("connection", "").lower() != "close")
+    return Layout(
+        joined(steps), delimited and declared.get("connection", "").lower() != "close", reply.resets
+    )
 
 
 def _coded(answer: Answer, actions: Timeline) -> Steps:
@@ -156,7 +159,7 @@ def _closed(steps: Steps, ending: bytes) -> Steps:
     return [*steps[:-1], Write(ending), last] if last.cut == "end" else steps
 
 
-def _joined(steps: Steps) -> Steps:
+def joined(steps: Steps) -> Steps:
     """Bytes that are due together go in one write."""
     joined: Steps = []
     for step in steps:

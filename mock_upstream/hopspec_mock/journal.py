@@ -42,7 +42,6 @@ class Request:
 
     __slots__ = (
         "_first",
-        "_headers",
         "body",
         "changed",
         "connection",
@@ -51,12 +50,12 @@ class Request:
         "method",
         "path",
         "raw_body",
+        "raw_headers",
         "received_at",
         "sent",
         "target",
         "unreadable",
     )
-    changed: Signal
 
     def __init__(
         self, method: str, target: str, headers: RawHeaders, raw_body: bytes, connection: int = 0
@@ -69,9 +68,10 @@ class Request:
         self.received_at = time.monotonic()
         self.hung_up_at: float | None = None
         self.sent = Sent()
+        self.changed = Signal()
         self.json: Json = {}
         self.unreadable: ValueError | None = None  # Why the body is not a JSON object.
-        self._headers = headers
+        self.raw_headers = headers
         self._first = {name.lower(): value for name, value in reversed(headers)}
         try:
             if b"content-encoding" in self._first:
@@ -85,7 +85,7 @@ class Request:
     @property
     def headers(self) -> list[tuple[str, str]]:
         """In their order and case, with duplicates."""
-        return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in self._headers]
+        return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in self.raw_headers]
 
     def header(self, name: str) -> str | None:
         """The first value of a header, whatever its case."""
@@ -127,7 +127,6 @@ class Journal:
         self._changed = Signal()
 
     def add(self, request: Request) -> None:
-        request.changed = self._changed
         self.requests.append(request)
         self._sizes.append(0)
         self._changed.notify()

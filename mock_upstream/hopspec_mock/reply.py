@@ -251,6 +251,9 @@ class Reply:
 
     def _act(self, action: Action) -> Self:
         require(isinstance(action.at, Position), f"{action.at!r} is not a position")
+        if isinstance(action.at, str) and "header" in action.at.lower():
+            known = (*HEAD_POSITIONS, "after-headers")
+            require(action.at in known, f"{action.at!r} is not one of {', '.join(known)}")
         return self._faulty(actions=(*self.actions, action))
 
     def pace(self, seconds: float) -> Self:

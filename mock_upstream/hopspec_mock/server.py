@@ -1,22 +1,19 @@
 """The listening socket, and the upstreams that share it."""
 
 import asyncio
-import concurrent.futures
-import re
 import socket
 import threading
 from collections.abc import Callable
+from os import PathLike
 from typing import Self, Unpack
 
 from hopspec_mock.connection import Connection
 from hopspec_mock.journal import Request
 from hopspec_mock.reply import Reply
 from hopspec_mock.steps import Responder
-from hopspec_mock.upstream import Settings, Upstream
+from hopspec_mock.upstream import CONTROL, Settings, Upstream, check_name
 from hopspec_wire.jsontext import Json
 
-CONTROL = "_mock"
-_NAME = re.compile(r"[A-Za-z0-9._~-]*")
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
 
@@ -53,9 +50,8 @@ class MockServer:
         """The upstream under `/NAME/v1`, made if it is new, with these settings."""
         if name in self.upstreams:
             self.upstreams[name].configure(**settings)
-        elif not _NAME.fullmatch(name) or name in ("v1", CONTROL):
-            raise ValueError(f"{name!r} cannot name an upstream: use letters, digits and . _ ~ -")
         else:
+            check_name(name)
             self.upstreams[name] = Upstream(name, self.origin, **settings)
             self._is_unused = False
         return self.upstreams[name]
@@ -83,6 +79,12 @@ class MockServer:
 
     def script(self, *steps: Reply | Json | Responder) -> None:
         self.upstream().script(*steps)
+
+    def load(self, path: str | PathLike[str], *, timing: bool = True) -> None:
+        """Apply a YAML or JSON script, which may hold several upstreams."""
+        from hopspec_mock.scriptfile import read
+
+        read(path).apply(self, timing=timing)
 
     @property
     def refused_url(self) -> str:
@@ -210,5 +212,4 @@ class MockServer:
         async def on_loop() -> None:
             work()
 
-        done: concurrent.futures.Future[None] = asyncio.run_coroutine_threadsafe(on_loop(), self._loop)
-        return done.result()
+        return asyncio.run_coroutine_threadsafe(on_loop(), self._loop).result()

@@ -1,6 +1,7 @@
 """One vendor: its script, its journal, and the simulator that answers what the script does not."""
 
 import hashlib
+import re
 from collections import deque
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
@@ -18,6 +19,7 @@ from hopspec_wire.jsontext import Json
 if TYPE_CHECKING:
     from os import PathLike
 
+CONTROL = "_mock"
 MAX_ERRORS = 100
 _UNCHECKED, _CHECKED = Reply(), Reply(validate=True)
 
@@ -135,7 +137,7 @@ class Upstream:
         except Refusal as refusal:
             answer = render(request, refusal.reply, self.vendor, token)
         except Exception as error:
-            answer = self._blame_script(request, error, token)
+            answer = self.blame_script(request, error)
         answer.encoding = answer.reply.encoding or (_negotiate(request) if self.compress else None)
         self._journal.charge(len(request.raw_body) + len(request.body) + len(answer.body))
         return answer
@@ -144,14 +146,12 @@ class Upstream:
         try:
             return delivery.lay_out(answer, request, on_socket=on_socket)
         except ScriptError as error:
-            return delivery.lay_out(
-                self._blame_script(request, error, self._tag), request, on_socket=on_socket
-            )
+            return delivery.lay_out(self.blame_script(request, error), request, on_socket=on_socket)
 
-    def _blame_script(self, request: Request, error: Exception, token: str) -> Answer:
+    def blame_script(self, request: Request, error: Exception) -> Answer:
         self.note(error)
         reply = Reply.error(500, "mock_script_error", f"The mock's script failed: {error!r}")
-        return render(request, reply, self.vendor, token)
+        return render(request, reply, self.vendor, self._tag)
 
     def note(self, error: Exception) -> None:
         if len(self._errors) < MAX_ERRORS:
@@ -191,6 +191,11 @@ class Upstream:
 
     def __repr__(self) -> str:
         return f"<Upstream {self.base_url}>"
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9._~-]*", name) or name in ("v1", CONTROL):
+        raise ValueError(f"{name!r} cannot name an upstream: use letters, digits and . _ ~ -")
 
 
 def _keys(request: Request) -> list[str | None]:
