@@ -1,0 +1,116 @@
+"""Puts a saved reply through the stream checks: a bare body, or one as `curl -i` saves it."""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+from hopspec.checks.stream import StreamCheck, check_response
+from hopspec.errors import UsageError
+from hopspec.results import Violation
+from hopspec.text import one_line
+from hopspec_wire.codings import CodingError, Decompressor
+from hopspec_wire.sse import BOM
+
+MAX_FRAME = 256 * 2**20
+_MAX_HEAD = 2**20
+_CHUNK = 2**16
+_HEAD = re.compile(rb"HTTP/\d(?:\.\d)? (\d{3})[^\n]*\n(?:[^\r\n][^\n]*\n)*\r?\n")
+_CHUNK_SIZE = re.compile(rb"[0-9a-fA-F]{1,8}(?:;[^\r\n]*)?\r\n")
+_MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+def lint(
+    source: bytes | str | os.PathLike[str] | BinaryIO, *, finished: bool = True, excluded: bool = False
+) -> list[Violation]:
+    """The violations in a saved reply, given as its bytes, a path, or a file open in binary mode.
+
+    Each violation's `line` is a line of the file. `finished=False` allows a stream that was cut
+    short, and `excluded=True` what Codex's exclude headers let a server leave out. Raises
+    `UsageError` for what cannot be judged, such as a missing file or an HTTP error.
+    """
+    if isinstance(source, bytes):
+        return _lint(io.BytesIO(source), finished, excluded)
+    try:
+        if not isinstance(source, str | os.PathLike):
+            return _lint(source, finished, excluded)
+        with Path(source).open("rb") as file:
+            return _lint(file, finished, excluded)
+    except OSError as error:
+        raise UsageError(f"the file cannot be read: {error.strerror}") from None
+
+
+def _lint(file: BinaryIO, finished: bool, excluded: bool) -> list[Violation]:
+    start = file.read(_MAX_HEAD)
+    if not start.strip():
+        raise UsageError("the file is empty")
+    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise UsageError(
+            "the file is in UTF-16, so its bytes are not those that were sent: save it with `curl -o`"
+        )
+    head, start = _split_head(start)
+    chunks: Iterator[bytes] = chain([start], iter(lambda: file.read(_CHUNK), b""))
+    if re.search(rb"(?im)^transfer-encoding:.*chunked", head) and _CHUNK_SIZE.match(start):
+        raise UsageError("the body still has its chunked transfer coding: save it without curl's `--raw`")
+    if coding := next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None):
+        chunks = _decompressed(chunks, coding)
+        start = next(chunks, b"")
+        chunks = chain([start], chunks)
+    is_json = (
+        start.removeprefix(BOM).lstrip().startswith((b"{", b"[")) and b"event-stream" not in head.lower()
+    )
+    violations = _whole(chunks, excluded) if is_json else _stream(chunks, finished, excluded)
+    for violation in violations:
+        violation.line = (violation.line or 1) + head.count(b"\n")
+    return violations
+
+
+def _split_head(start: bytes) -> tuple[bytes, bytes]:
+    """curl saves the head of each `100 Continue`, proxy tunnel and redirect before the real one."""
+    end, status = 0, 200
+    if start.startswith(BOM + b"HTTP/"):  # An editor's mark: the server did not send it.
+        end = len(BOM)
+    while found := _HEAD.match(start, end):
+        end, status = found.end(), int(found[1])
+    if start.startswith(b"HTTP/", end):
+        raise UsageError("the HTTP head does not end in a blank line")
+    if not 200 <= status < 300:
+        raise UsageError(
+            f"the file holds an HTTP {status} reply, not a response: {one_line(start[end:].strip())}"
+        )
+    return start[:end], start[end:]
+
+
+def _decompressed(chunks: Iterator[bytes], coding: str) -> Iterator[bytes]:
+    """Without `--compressed`, curl saves the body as it came. With it, the header stays and is untrue."""
+    decompressor = Decompressor(coding, MAX_FRAME)
+    try:
+        for chunk in chunks:
+            pieces = (chunk[at : at + 4096] for at in range(0, len(chunk), 4096))
+            yield from filter(None, map(decompressor.feed, pieces))
+    except CodingError as error:
+        raise UsageError(str(error)) from None
+
+
+def _stream(chunks: Iterator[bytes], finished: bool, excluded: bool) -> list[Violation]:
+    check = StreamCheck(excluded=excluded)
+    for chunk in chunks:
+        check.feed(chunk)
+        _bound(check.held)
+    return check.finish(finished=finished)
+
+
+def _whole(chunks: Iterator[bytes], excluded: bool) -> list[Violation]:
+    body = bytearray()
+    for chunk in chunks:
+        body += chunk
+        _bound(len(body))
+    return check_response(bytes(body), excluded=excluded)
+
+
+def _bound(size: int) -> None:
+    if size > MAX_FRAME:
+        raise UsageError(f"an event or a response is larger than {MAX_FRAME >> 20} MiB")
