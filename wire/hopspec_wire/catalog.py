@@ -40,6 +40,7 @@ class Catalog:
         self.tools: dict[str, Tool] = {}
         self.others: list[Tool] = []
         self.conflicts: list[Tool] = []
+        self.namespaces: dict[str, Json] = {}
         for param, declared in _lists(request):
             self._add(declared, param, ())
 
@@ -64,6 +65,7 @@ class Catalog:
             elif not isinstance(name, str) or not name:
                 raise CatalogError(f"{here}.name", "expected a name")
             elif kind == "namespace":
+                self.namespaces.setdefault(".".join((*path, name)), spec)
                 self._add(spec.get("tools"), f"{here}.tools", (*path, name))
             else:
                 tool = Tool(kind, name, namespace, spec, here)
