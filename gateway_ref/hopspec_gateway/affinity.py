@@ -1,12 +1,8 @@
 """Sends state back to the upstream that issued it, and keeps a conversation on one channel.
 
-| In the request        | Goes to its issuer | On another channel       |
-|-----------------------|--------------------|--------------------------|
-| previous_response_id  | always             | never sent               |
-| a compaction item     | always             | never sent               |
-| a reasoning item      | first              | the whole item is left out |
-| turn state            | first              | left out                 |
-| a conversation's id   | first              | sent as it is            |
+A response id, an item reference, a container and a compaction go to their issuer or nowhere. Reasoning and
+turn state go to their issuer first, and are left out for any other upstream. A conversation goes first to
+the channel that last served it.
 
 Only digests are stored. State that the gateway never saw issued is passed on untouched.
 """
@@ -14,6 +10,7 @@ Only digests are stored. State that the gateway never saw issued is passed on un
 import hashlib
 import time
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hopspec_gateway.body import Body, array
 from hopspec_gateway.call import Call
@@ -26,8 +23,15 @@ from hopspec_wire.jsontext import dumps
 
 RETENTION_SECONDS = 90 * 86400
 _CIPHERTEXT = b'"encrypted_content"'
+_REFERENCE = b'"item_reference"'
 
 Accounts = frozenset[object]
+
+
+class _Record(NamedTuple):
+    channel: str
+    key: str
+    time: float
 
 
 @dataclass(slots=True)
@@ -72,6 +76,8 @@ class Affinity:
         self._routes = routes
 
     def remember(self, call: Call, route: Route, kind: str, value: str) -> None:
+        if kind == "item" and call.body.get("store") is False:
+            return
         record = (_digest(kind, value), route.channel.name, call.key.name, time.time())
         self._store.write("REPLACE INTO issued VALUES (?, ?, ?, ?)", record)
 
@@ -82,16 +88,18 @@ class Affinity:
     def claims(self, call: Call, pool: Pool) -> Claims:
         claims, body = Claims(), call.body
         if previous := body.text("previous_response_id"):
-            self._claim_response(claims, call, previous)
-        if turn := call.headers.get(TURN_STATE) or (call.socket and _turn_in_body(body)):
-            claims.turn = self._accounts("turn", turn)
+            self._claim_stored(claims, call, "response", previous, "previous_response_id")
+        if "tools" in body and body.holds("tools", b'"container"'):
+            self._claim_containers(claims, call)
+        if turn := call.headers.get(TURN_STATE):
+            claims.turn = self._accounts(self._records("turn", turn))
             claims.preferred.append(claims.turn)
-        if _CIPHERTEXT in body.raw:
-            self._claim_ciphertext(claims, body)
+        if body.holds("input", _CIPHERTEXT) or body.holds("input", _REFERENCE):
+            self._claim_items(claims, call)
         if call.conversation and len(pool.targets) > 1:
             since = time.time() - pool.group.sticky_seconds
             records = self._records("conversation", f"{call.key.name}\n{call.conversation}")
-            claims.preferred += [frozenset({route.account}) for route, _, at in records if at > since]
+            claims.preferred += [self._accounts([record]) for record in records if record.time > since]
         return claims
 
     def prune(self, part: int) -> None:
@@ -99,35 +107,41 @@ class Affinity:
         bounds = (bytes([part]), bytes([part]) + b"\xff" * 16, time.time() - RETENTION_SECONDS)
         self._store.write("DELETE FROM issued WHERE digest BETWEEN ? AND ? AND time < ?", bounds)
 
-    def _claim_response(self, claims: Claims, call: Call, id: str) -> None:
-        found = self._store.database.execute(
-            "SELECT key FROM issued WHERE digest = ?", (_digest("response", id),)
-        )
-        owners = {key for (key,) in found}
-        if owners and call.key.name not in owners:
-            raise previous_response_not_found()
-        if accounts := self._accounts("response", id):
-            claims.required.append(("previous_response_id", accounts))
+    def _claim_stored(self, claims: Claims, call: Call, kind: str, id: str, param: str) -> None:
+        """All keys share the upstream's account, so only the gateway can keep their state apart."""
+        records = self._records(kind, id)
+        if records and all(record.key != call.key.name for record in records):
+            if kind == "response":
+                raise previous_response_not_found()
+            raise Refusal(404, "not_found", f"The {kind} in `{param}` was not found.", param)
+        if accounts := self._accounts(records):
+            claims.required.append((param, accounts))
 
-    def _claim_ciphertext(self, claims: Claims, body: Body) -> None:
-        for position, raw in enumerate(body.elements("input")):
-            item = parse_object(raw) if _CIPHERTEXT in raw else None
-            blob = item.get("encrypted_content") if item else None
-            if item and isinstance(blob, str) and (accounts := self._accounts("ciphertext", blob)):
-                if item.get("type") == "reasoning":
+    def _claim_containers(self, claims: Claims, call: Call) -> None:
+        for position, raw in enumerate(call.body.elements("tools")):
+            if isinstance(id := (parse_object(raw) or {}).get("container"), str):
+                self._claim_stored(claims, call, "container", id, f"tools[{position}].container")
+
+    def _claim_items(self, claims: Claims, call: Call) -> None:
+        for position, raw in enumerate(call.body.elements("input")):
+            item = (parse_object(raw) if _CIPHERTEXT in raw or _REFERENCE in raw else None) or {}
+            kind, blob = item.get("type"), item.get("encrypted_content")
+            if kind == "item_reference":
+                self._claim_stored(claims, call, "item", str(item.get("id")), f"input[{position}]")
+            elif isinstance(blob, str) and (accounts := self._accounts(self._records("ciphertext", blob))):
+                if kind == "reasoning":
                     claims.reasoning[position] = accounts
                 else:  # A compaction stands for the history itself, so it cannot be left out.
                     claims.required.append((f"input[{position}]", accounts))
         claims.preferred += dict.fromkeys(reversed(claims.reasoning.values()))
 
-    def _accounts(self, kind: str, value: str) -> Accounts:
-        return frozenset(route.account for route, _, _ in self._records(kind, value))
+    def _accounts(self, records: list[_Record]) -> Accounts:
+        return frozenset(self._routes[one.channel].account for one in records if one.channel in self._routes)
 
-    def _records(self, kind: str, value: str) -> list[tuple[Route, str, float]]:
+    def _records(self, kind: str, value: str) -> list[_Record]:
         """Newest first."""
         query = "SELECT channel, key, time FROM issued WHERE digest = ? ORDER BY time DESC"
-        found = self._store.database.execute(query, (_digest(kind, value),))
-        return [(self._routes[channel], key, at) for channel, key, at in found if channel in self._routes]
+        return list(map(_Record._make, self._store.database.execute(query, (_digest(kind, value),))))
 
 
 def previous_response_not_found() -> Refusal:

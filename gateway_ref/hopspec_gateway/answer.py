@@ -3,49 +3,29 @@
 import time
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
+from urllib.parse import quote
 
 from hopspec_gateway.carriers.base import Attempt
 from hopspec_gateway.errors import UpstreamFailure
-from hopspec_gateway.headers import TURN_STATE, shown_model
+from hopspec_gateway.headers import OMITTED, TURN_STATE, shown_model, words
 from hopspec_gateway.protocols.base import Meter, count, error_of
-from hopspec_gateway.reply import Headers, Reply, check_held, cut_short, parse_object
+from hopspec_gateway.reply import Headers, Reply, cut_short, parse_object
 from hopspec_gateway.stream import Stream
 from hopspec_wire import events, sse
 from hopspec_wire.jsontext import Json, dumps
 
 _CHANNEL_STATUSES = frozenset({401, 402, 403, 408, 429})  # With 5xx: about the account, not the request.
-_QUOTA_CODES = frozenset(
-    [
-        "insufficient_quota",
-        "usage_limit_reached",
-        "usage_not_included",
-        "credit_balance_exhausted",
-        "organization_spend_limit_exceeded",
-        "project_spend_limit_exceeded",
-    ]
+_QUOTA_CODES = words(
+    "insufficient_quota usage_limit_reached usage_not_included credit_balance_exhausted "
+    "organization_spend_limit_exceeded project_spend_limit_exceeded"
 )
-_CHANNEL_CODES = _QUOTA_CODES | frozenset(
-    [
-        "server_error",
-        "server_is_overloaded",
-        "rate_limit_exceeded",
-        "slow_down",
-        "overloaded_error",
-        "api_error",
-        "rate_limit_error",
-        "service_unavailable_error",
-    ]
+_CHANNEL_CODES = _QUOTA_CODES | words(
+    "server_error server_is_overloaded rate_limit_exceeded slow_down overloaded_error api_error "
+    "rate_limit_error service_unavailable_error"
 )
-_REQUEST_CODES = frozenset(
-    [
-        "context_length_exceeded",
-        "invalid_prompt",
-        "content_filter",
-        "content_policy_violation",
-        "cyber_policy",
-        "bio_policy",
-        "misalignment_policy_violation",
-    ]
+_REQUEST_CODES = words(
+    "context_length_exceeded invalid_prompt content_filter content_policy_violation cyber_policy bio_policy "
+    "misalignment_policy_violation"
 )
 
 
@@ -96,6 +76,8 @@ async def receive(reply: Reply, attempt: Attempt) -> Answer:
     call, secrets = attempt.call, attempt.target.route.secrets
     answer = Answer(reply.status, secrets.for_client(reply.headers), call.protocol(call.model, attempt.model))
     _read_headers(answer)
+    if omitted := attempt.record.get("omitted"):
+        answer.headers[OMITTED] = quote(",".join(omitted), safe="[].,", errors="replace")[:1000]
     if reply.status >= 400:
         return _as_error(answer, secrets.redact(await reply.whole()))
     if not 200 <= reply.status < 300:
@@ -104,15 +86,13 @@ async def receive(reply: Reply, attempt: Attempt) -> Answer:
         )
 
     # Upstreams mislabel their bodies, so the first byte decides.
-    first = await reply.read()
-    while first.isspace() and (more := await reply.read()):
-        check_held(len(first := first + more))
+    first = await reply.first()
     if first.lstrip().startswith(b"{"):
         body = await reply.whole(first)
     elif call.stream or call.protocol.name != "responses":
         return _as_stream(answer, Stream(reply, first, answer.meter, secrets))
     else:
-        body = _folded(await reply.whole(first))
+        body = folded(await reply.whole(first))
     whole = parse_object(body)
     if whole is None:
         raise not_a_reply()
@@ -160,7 +140,7 @@ def _label(headers: Headers, content_type: str) -> None:
         headers["Content-Type"] = content_type
 
 
-def _folded(stream: bytes) -> bytes:
+def folded(stream: bytes) -> bytes:
     """The JSON reply for a client that did not ask for the stream which it got."""
     found = sse.events(stream)
     if response := events.fold(found):

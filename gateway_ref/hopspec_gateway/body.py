@@ -23,6 +23,7 @@ _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _KEY = re.compile(rb"[ \t\r\n]*[{,][ \t\r\n]*(%b)[ \t\r\n]*:[ \t\r\n]*" % _STRING)
 _END = re.compile(rb"[ \t\r\n]*}[ \t\r\n]*")
 _top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 
 Field = tuple[str, int, int, int]  # Its name, where its key starts, and where its value starts and ends.
@@ -63,10 +64,19 @@ class Body:
         value = self.get(name)
         return value if isinstance(value, str) else None
 
+    def holds(self, name: str, text: bytes) -> bool:
+        """Whether a field's JSON text contains `text`: a quick way to learn that it need not be parsed."""
+        return self.raw.find(text, *self.spans.get(name, (0, 0))) >= 0
+
     def elements(self, name: str) -> list[bytes]:
         """The bytes of each element of a field, if it is a list."""
         start, end = self.spans.get(name, (0, 0))
-        return elements(self.raw[start:end]) if self.raw.startswith(b"[", start) else []
+        if not self.raw.startswith(b"[", start):
+            return []
+        try:
+            return [bytes(element) for element in _list(memoryview(self.raw)[start:end])]
+        except msgspec.DecodeError:  # A lone surrogate escape.
+            return [dumps(element) for element in self.get(name)]
 
     def json(self) -> Json:
         """The whole request, parsed anew for each caller."""
@@ -98,18 +108,6 @@ class Body:
 
 def array(elements: list[bytes]) -> bytes:
     return b"[%b]" % b",".join(elements)
-
-
-def elements(raw: bytes) -> list[bytes]:
-    """The bytes of each element of a JSON array."""
-    return [bytes(element) for element in _slices(raw)]
-
-
-def _slices(raw: bytes) -> list[Any]:
-    try:
-        return msgspec.json.decode(raw, type=list[msgspec.Raw])
-    except msgspec.DecodeError:  # A lone surrogate escape.
-        return [dumps(element) for element in _parse(raw)]
 
 
 def _parse(text: bytes) -> Any:

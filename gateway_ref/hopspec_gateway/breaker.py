@@ -43,7 +43,7 @@ class Breaker:
             self._failures = 0
 
     def failed(self, request: object, asked_wait: float = 0) -> None:
-        """`asked_wait` is the upstream's own hint. It is capped, so that no single reply benches it for long."""
+        """`asked_wait` is the upstream's own hint. It is capped: one reply must not bench it for hours."""
         settings = self._settings
         self._failures += 1
         wait = min(asked_wait, settings.max_cooldown)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 from multidict import MultiMapping
 
 from hopspec_gateway.body import Body
-from hopspec_gateway.config import Key
+from hopspec_gateway.config import Channel, Key
 from hopspec_gateway.protocols.base import Meter
 from hopspec_gateway.reply import Headers
 from hopspec_wire.jsontext import Json
@@ -61,6 +61,9 @@ class Front(Protocol):
 
     @property
     def request(self) -> Json: ...
+
+    def body_for(self, channel: Channel, body: Body, record: Json) -> Body:
+        """The request as this channel should get it. May raise CannotCarry."""
 
     def event(self, event: Json) -> bytes: ...
 

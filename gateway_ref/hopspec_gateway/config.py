@@ -13,6 +13,7 @@ from msgspec import Meta, Struct, field
 
 from hopspec_wire import tomlfile
 from hopspec_wire.cache_hints import Host, Mode
+from hopspec_wire.pivot.options import Options
 
 Name = Annotated[str, Meta(min_length=1)]
 Period = Annotated[float, Meta(gt=0, le=1e9)]
@@ -91,6 +92,7 @@ class Channel(Credentialed, kw_only=True):
     prompt_caching: bool | None = None
     cache_hint_host: Host | None = None
     cache_hint_id: Literal["cut", "digest", "scoped"] = "cut"
+    translation: Options = field(default_factory=Options)
     timeouts: Timeouts = field(default_factory=Timeouts)
     breaker: BreakerSettings = field(default_factory=BreakerSettings)
 
@@ -99,11 +101,14 @@ class Channel(Credentialed, kw_only=True):
         _check_base_url(self.base_url)
         if self.tool_bridge and (self.native_passthrough or self.websocket):
             raise ValueError("`tool_bridge` cannot go with `native_passthrough` or `websocket`")
-        if self.websocket and not (self.native_passthrough and self.protocol == "responses"):
+        if self.websocket and not self.is_native("responses"):
             raise ValueError('`websocket` needs `protocol = "responses"` and `native_passthrough = true`')
         for name, value in self.headers.items():
             if not (_HEADER_NAME.fullmatch(name) and value.isprintable()):
                 raise ValueError(f"`headers` has an entry that HTTP does not allow: {name!r}")
+
+    def is_native(self, protocol: str) -> bool:
+        return self.native_passthrough and self.protocol == protocol
 
 
 class Price(Table):

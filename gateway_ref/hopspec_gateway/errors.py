@@ -48,6 +48,23 @@ class UpstreamFailure(Refusal):
         self.sent = sent  # False when the upstream cannot have received the request.
 
 
+class Resting(Refusal):
+    """No channel may be asked yet. A rate limit that one gave is repeated, as it names the reset time."""
+
+    def __init__(self, seconds: int, limit: tuple[int, Json] | None) -> None:
+        status = limit[0] if limit else 503
+        self._body = limit[1] if limit else None
+        message = "Every upstream of this model is resting after errors."
+        super().__init__(status, "no_channel_available", message, headers={"Retry-After": str(seconds)})
+
+    def body(self) -> Json:
+        return self._body or super().body()
+
+
+def shutting_down() -> Refusal:
+    return Refusal(503, "shutting_down", "The gateway is shutting down.", headers={"Retry-After": "1"})
+
+
 def too_deep() -> Refusal:
     return Refusal(400, "invalid_json", "The request is nested too deeply.")
 

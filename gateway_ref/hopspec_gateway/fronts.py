@@ -11,20 +11,16 @@ from hopspec_wire import items, sse
 from hopspec_wire.jsontext import dumps, loads
 
 
-def pivot(call: Call, sink: Sink) -> tuple[Call, Sink]:
-    """The call as a Responses call, and a sink that translates its answer back. May raise CannotCarry."""
-    from hopspec_gateway import translation
+class Pivot:
+    """`call` is the client's request as a Responses call. As a Sink, it translates the answer back."""
 
-    front = translation.front(call)
-    body = Body.of(front.request)
-    return replace(call, protocol=Responses, endpoint="responses", body=body, query=""), _Translating(
-        front, sink
-    )
+    def __init__(self, call: Call, sink: Sink) -> None:
+        """May raise CannotCarry."""
+        from hopspec_gateway import translation
 
-
-class _Translating:
-    def __init__(self, front: Front, sink: Sink) -> None:
-        self._front = front
+        self.front: Front = translation.front(call)
+        body = Body.of(self.front.request)
+        self.call = replace(call, protocol=Responses, endpoint="responses", body=body, query="")
         self._sink = sink
 
     async def whole(self, status: int, headers: Headers, body: bytes) -> None:
@@ -37,7 +33,7 @@ class _Translating:
                     dumps(items.error(error.get("message", ""), error.get("code"), type="server_error")),
                 )
             else:
-                body = dumps(self._front.response(response))
+                body = dumps(self.front.response(response))
         await self._sink.whole(status, headers, body)
 
     async def begin(self, status: int, headers: Headers) -> None:
@@ -51,4 +47,4 @@ class _Translating:
         await self._sink.end(self._translate(frames))
 
     def _translate(self, frames: bytes) -> bytes:
-        return b"".join(map(self._front.event, sse.events(frames)))
+        return b"".join(map(self.front.event, sse.events(frames)))

@@ -18,6 +18,8 @@ class Gateway:
         """Raises ValueError for a configuration that cannot be served."""
         config.read_keys()
         self.config = config
+        self.draining = asyncio.Event()
+        self.out_of_time = False  # Set when draining is over, and requests are about to be cancelled.
         self.store = Store(config.state)
         chosen = carriers(config)
         self.routes = {channel.name: Route(channel, chosen[channel.name]) for channel in config.channels}

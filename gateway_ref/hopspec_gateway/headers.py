@@ -11,42 +11,46 @@ from hopspec_gateway.reply import Headers
 
 TURN_STATE = "x-codex-turn-state"
 CACHE_RETENTION = "x-cache-retention"
+OMITTED = "x-hopspec-omitted"
 
 
-def _names(names: str) -> frozenset[str]:
+def words(names: str) -> frozenset[str]:
     return frozenset(names.split())
 
 
-_HOP_BY_HOP = _names(
+_HOP_BY_HOP = words(
     "connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
     "transfer-encoding upgrade http2-settings sec-websocket-key sec-websocket-version sec-websocket-accept "
     "sec-websocket-extensions sec-websocket-protocol"
 )
-_ENTITY = _names("content-length content-encoding content-md5 digest content-digest repr-digest")
-_CREDENTIALS = _names("authorization x-api-key api-key x-goog-api-key cookie cookie2 set-cookie set-cookie2")
-_ACCOUNT = _names("openai-organization openai-project chatgpt-account-id anthropic-organization-id")
-_CLIENT_ADDRESS = _names(
+_ENTITY = words("content-length content-encoding content-md5 digest content-digest repr-digest")
+_CREDENTIALS = words("authorization x-api-key api-key x-goog-api-key cookie cookie2 set-cookie set-cookie2")
+_ACCOUNT = words("openai-organization openai-project chatgpt-account-id anthropic-organization-id")
+_CLIENT_ADDRESS = words(
     "forwarded x-forwarded-for x-forwarded-host x-forwarded-proto x-forwarded-port x-real-ip true-client-ip "
     "cf-connecting-ip"
 )
 _NEVER = _HOP_BY_HOP | _ENTITY | _CREDENTIALS | _ACCOUNT
 _NOT_UPSTREAM = _NEVER | _CLIENT_ADDRESS | {"host", "expect", "accept-encoding", CACHE_RETENTION}
-_NOT_TO_CLIENT = _NEVER | _names("location content-location alt-svc strict-transport-security")
-_PUBLIC = frozenset(SESSION_HEADERS) | _names(
-    "accept user-agent idempotency-key x-client-request-id traceparent tracestate anthropic-version anthropic-beta"
+_NOT_TO_CLIENT = _NEVER | words("location content-location alt-svc strict-transport-security")
+_PUBLIC = frozenset(SESSION_HEADERS) | words(
+    "accept user-agent idempotency-key x-client-request-id traceparent tracestate"
 )
+_PUBLIC_ANTHROPIC = _PUBLIC | {"anthropic-version", "anthropic-beta"}
 _SHORTEST_SECRET = 5  # Replacing a placeholder key such as `x` would only shred the message.
 
 
-def for_upstream(received: MultiMapping[str], client_key: str, *, native: bool) -> Headers:
+def for_upstream(received: MultiMapping[str], client_key: str, protocol: str, channel: Channel) -> Headers:
     """A native channel gets every end-to-end header, since Codex's backend routes on its own ones."""
+    native = channel.is_native(protocol)
+    public = _PUBLIC_ANTHROPIC if protocol == channel.protocol == "anthropic" else _PUBLIC
     dropped = _NOT_UPSTREAM | _connection_scoped(received) if "connection" in received else _NOT_UPSTREAM
     return CIMultiDict(
         [
             (name, value)
             for name, value in received.items()
             if (lower := name.lower()) not in dropped
-            and (native or lower in _PUBLIC)
+            and (native or lower in public)
             and not (client_key in value and client_key in value.split())
         ]
     )

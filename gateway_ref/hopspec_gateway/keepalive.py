@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Self
 
 
 class Keepalive:
@@ -12,20 +13,29 @@ class Keepalive:
         self._loop = asyncio.get_running_loop()
         self._period = period
         self._beat = beat
+        self._stopped = False
+        self._beating: asyncio.Task[None] | None = None
         self.last = self._loop.time()
-        self._waiting: asyncio.TimerHandle | asyncio.Task[None] = self._loop.call_later(period, self._check)
 
-    def stop(self) -> None:
-        self._waiting.cancel()
+    def __enter__(self) -> Self:
+        self._timer = self._loop.call_later(self._period, self._check)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """A beat under way is left to end, since it shares its wait for a slow client with other writers."""
+        self._stopped = True
+        self._timer.cancel()
 
     def _check(self) -> None:
         if self._loop.time() < self.last + self._period:
-            self._waiting = self._loop.call_at(self.last + self._period, self._check)
+            self._timer = self._loop.call_at(self.last + self._period, self._check)
         else:
-            self._waiting = self._loop.create_task(self._send())
+            self._beating = self._loop.create_task(self._send())
 
     async def _send(self) -> None:
         with suppress(ConnectionError):  # The request's own task finds that out too.
-            await self._beat()
-            self.last = self._loop.time()
-            self._check()
+            if not self._stopped:
+                await self._beat()
+            if not self._stopped:
+                self.last = self._loop.time()
+                self._check()

@@ -107,8 +107,8 @@ def totals(database: sqlite3.Connection, by: list[str]) -> list[Json]:
     groups = ", ".join(columns[name] for name in by)
     sums = ", ".join(f"sum({name})" for name in COUNTS)
     found = database.execute(
-        f"SELECT {groups}, count(*), sum(input_tokens IS NULL AND outcome != 'refused'), {sums}, exact_sum(cost) "
-        f"FROM requests GROUP BY {groups} ORDER BY {groups}"
+        f"SELECT {groups}, count(*), sum(input_tokens IS NULL AND outcome != 'refused'), {sums}, "
+        f"exact_sum(cost) FROM requests GROUP BY {groups} ORDER BY {groups}"
     )
     return [dict(zip([*by, "requests", "unknown_usage", *COUNTS, "cost"], row, strict=True)) for row in found]
 

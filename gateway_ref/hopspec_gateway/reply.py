@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from multidict import CIMultiDict
 
 from hopspec_gateway.errors import UpstreamFailure
-from hopspec_wire import events, sse
+from hopspec_wire import sse
 from hopspec_wire.jsontext import Json, dumps, loads
 
 MAX_HELD_BYTES = 128 << 20  # For one event, and for a reply that is not streamed.
@@ -35,6 +35,11 @@ class Reply:
         reply.headers["Content-Type"] = "text/event-stream"
         return reply
 
+    @property
+    def exhausted(self) -> bool:
+        """Whether it is known, without waiting, that nothing more will come."""
+        return False
+
     async def read(self) -> bytes:
         """The next bytes, or none at the end. Raises UpstreamFailure if the reply is cut or stalls."""
         raise NotImplementedError
@@ -42,30 +47,30 @@ class Reply:
     async def close(self) -> None:
         """Let go of the upstream. It may be called twice."""
 
+    async def first(self) -> bytes:
+        """The body's start, up to a byte that shows what it is."""
+        start = await self.read()
+        while start.isspace() and (more := await self.read()):
+            check_held(len(start := start + more))
+        return start
+
     async def whole(self, start: bytes = b"") -> bytes:
         chunks, size = [start], len(start)
-        while chunk := await self.read():
+        while not self.exhausted and (chunk := await self.read()):
             chunks.append(chunk)
             check_held(size := size + len(chunk))
         return b"".join(chunks)
 
-    async def frames(self) -> AsyncIterator[list[sse.Frame]]:
+    async def frames(self, start: bytes = b"") -> AsyncIterator[list[sse.Frame]]:
         """The frames that each read completes. An unclosed last frame comes too."""
         decoder = sse.Decoder()
-        while chunk := await self.read():
+        while chunk := start or await self.read():
+            start = b""
             if frames := decoder.feed(chunk):
                 yield frames
             check_held(decoder.held)
         if last := decoder.finish():
             yield [last]
-
-    async def response(self) -> Json:
-        """The response object of a successful Responses reply, whether it was streamed or not."""
-        body = await self.whole()
-        response = parse_object(body) or events.fold(sse.events(body))
-        if response is None:
-            raise cut_short()
-        return response
 
 
 class _Ready(Reply):

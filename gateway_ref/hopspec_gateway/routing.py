@@ -2,16 +2,13 @@
 
 import random
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from hopspec_gateway.breaker import Breaker
 from hopspec_gateway.carriers.base import Carrier
 from hopspec_gateway.config import Channel, Group, Member
 from hopspec_gateway.headers import Secrets
 from hopspec_gateway.upstream import Upstream
-
-if TYPE_CHECKING:
-    from hopspec_gateway.answer import Answer
+from hopspec_wire.jsontext import Json
 
 
 class Route:
@@ -25,7 +22,9 @@ class Route:
         self.secrets = Secrets(channel)
         # Channels to one account can read each other's state.
         self.account = (channel.base_url.rstrip("/"), channel.key, *channel.headers.items())
-        self.limit: Answer | None = None  # The rate-limit reply that it is resting for.
+        self.limit: tuple[int, Json] | None = (
+            None  # The status and body of the rate limit that it is resting for.
+        )
 
 
 @dataclass(slots=True)
@@ -41,6 +40,7 @@ class Pool:
     def __init__(self, group: Group, routes: dict[str, Route]) -> None:
         self.group = group
         self.targets = [Target(routes[one.channel], one, one.model or group.model) for one in group.members]
+        self.keepalive = min(target.route.channel.timeouts.keepalive for target in self.targets)
         self._turn = -1
 
     def ordered(self) -> list[Target]:

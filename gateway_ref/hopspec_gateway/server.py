@@ -10,9 +10,10 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from hopspec_gateway import log
-from hopspec_gateway.clients import http, models
+from hopspec_gateway.clients import http, models, websocket
+from hopspec_gateway.clients.transcript import Transcripts
 from hopspec_gateway.config import Config
-from hopspec_gateway.errors import Refusal
+from hopspec_gateway.errors import Refusal, shutting_down
 from hopspec_gateway.exchange import refuse
 from hopspec_gateway.gateway import Gateway
 from hopspec_gateway.ledger import label
@@ -35,6 +36,7 @@ class Server:
     def __init__(self, config: Config) -> None:
         self._address = config.address
         self.gateway = Gateway(config)
+        self._transcripts = Transcripts(config.max_body_bytes)
         self._requests: set[asyncio.Task[object]] = set()
 
     async def start(self) -> int:
@@ -64,8 +66,12 @@ class Server:
     async def stop(self) -> None:
         """Take no new requests, and give those under way `drain_seconds` to finish."""
         await self._site.stop()
+        self.gateway.draining.set()
         if self._requests:
             await asyncio.wait(self._requests, timeout=self.gateway.config.drain_seconds)
+        self.gateway.out_of_time = True
+        for request in self._requests:
+            request.cancel()
         await self._runner.cleanup()
         await self.gateway.stop()
 
@@ -77,6 +83,10 @@ class Server:
         assert task
         self._requests.add(task)
         try:
+            if self.gateway.draining.is_set():
+                raise shutting_down()
+            if request.method == "GET" and endpoint == "responses" and "upgrade" in request.headers:
+                return await websocket.Connection(self.gateway, self._transcripts, request).serve()
             if request.method == "POST" and endpoint in ENDPOINTS:
                 await http.serve(self.gateway, request, endpoint, sink, protocol)
             else:
@@ -86,6 +96,8 @@ class Server:
             if self.gateway.config.log_requests:
                 log.write("refused", status=refusal.status, error=refusal.code, peer=request.remote)
             await refuse(sink, refusal)
+        except ConnectionError:  # The client has gone.
+            return web.Response(status=499)
         finally:
             self._requests.discard(task)
         return sink.response
@@ -96,8 +108,6 @@ class Server:
                 return {"status": "ok"}
             if endpoint == "models":
                 return models.listing(self.gateway, request)
-            if endpoint == "responses" and "upgrade" in request.headers:
-                raise Refusal(426, "websocket_disabled", "WebSocket is off on this gateway. Use POST.")
         if endpoint in ENDPOINTS:
             raise Refusal(405, "method_not_allowed", "Use POST.", headers={"Allow": "POST"})
         raise Refusal(404, "unknown_url", f"There is no route {request.method} {label(request.path)}.")

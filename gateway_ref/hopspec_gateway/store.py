@@ -10,8 +10,8 @@ VERSION = 1
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS requests (
-    id INTEGER PRIMARY KEY, time REAL NOT NULL, key TEXT NOT NULL, endpoint TEXT NOT NULL, model TEXT NOT NULL,
-    channel TEXT, upstream_model TEXT, outcome TEXT NOT NULL, status INTEGER, error TEXT,
+    id INTEGER PRIMARY KEY, time REAL NOT NULL, key TEXT NOT NULL, endpoint TEXT NOT NULL,
+    model TEXT NOT NULL, channel TEXT, upstream_model TEXT, outcome TEXT NOT NULL, status INTEGER, error TEXT,
     attempts TEXT NOT NULL, first_byte_ms REAL, duration_ms REAL NOT NULL,
     input_tokens INTEGER, cached_tokens INTEGER, cache_write_tokens INTEGER, output_tokens INTEGER,
     reasoning_tokens INTEGER, cost TEXT

@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable
+from contextlib import suppress
 
 from hopspec_gateway.errors import Refusal
 from hopspec_gateway.headers import Secrets
@@ -40,41 +42,42 @@ class Stream:
             check_held(len(self.held))
         deadline = time.monotonic() + hold
         while not (meter.has_output or meter.outcome) and (left := deadline - time.monotonic()) > 0:
-            self._reading = asyncio.create_task(self.read())  # Cancelling a read would end the stream.
+            self._reading = asyncio.create_task(self._read())  # Cancelling a read would end the stream.
             await asyncio.wait([self._reading], timeout=left)
             if not self._reading.done():
                 return
-            self.held += await self.resume()
+            self.held += await self.read()
 
-    async def resume(self) -> bytes:
-        """The result of the read that `open` left running, if there is one."""
-        frames = await self._reading if self._reading else b""
-        self._reading = None
-        return frames
+    @property
+    def over(self) -> bool:
+        """Whether the terminal event has been handed out."""
+        return self.meter.outcome is not None and self._reading is None
 
-    async def read(self) -> bytes:
+    def read(self) -> Awaitable[bytes]:
         """The frames that the upstream's next bytes complete, which may be none."""
-        try:
-            chunk = await self._reply.read()
-            return self._accept(chunk) if chunk else self._end(cut_short())
-        except Refusal as cause:
-            return self._end(cause)
+        reading, self._reading = self._reading, None
+        return reading or self._read()
 
     async def rest(self) -> bytes:
         """What comes after the terminal event, such as `[DONE]`."""
         frames = b""
-        try:
+        with suppress(TimeoutError):
             async with asyncio.timeout(LINGER_SECONDS):
                 while not self.ended and len(frames) < 1 << 20:
                     frames += await self.read()
-        except TimeoutError:
-            pass
         return frames
 
     async def close(self) -> None:
         if self._reading:
             self._reading.cancel()
             await asyncio.wait([self._reading])
+
+    async def _read(self) -> bytes:
+        try:
+            chunk = await self._reply.read()
+            return self._accept(chunk) if chunk else self._end(cut_short())
+        except Refusal as cause:
+            return self._end(cause)
 
     def _accept(self, chunk: bytes) -> bytes:
         meter = self.meter
@@ -83,13 +86,15 @@ class Stream:
             check_held(len(self._framer.held))
             return b""
         block = meter.feed(block)
-        if meter.error is not None:
+        if meter.saw_error:
             block = b"".join(
                 self._secrets.redact(raw) if b"error" in raw else raw for raw in sse.split(block)
             )
         if self._early_done:
             block, self._early_done = self._early_done + block, b""
-        if sse.DONE in block[-12:] and not meter.outcome:
+        if meter.outcome:
+            self.ended = self.ended or (self._reply.exhausted and not self._framer.held)
+        elif block[-12:].rstrip().endswith(sse.DONE):
             # The SDK stops reading at `[DONE]`, so it would never see a failure that was written after it.
             self._early_done = sse.split(block)[-1]
             return block.removesuffix(self._early_done)
@@ -99,7 +104,7 @@ class Stream:
         self.ended = True
         unclosed, frames = bytes(self._framer.held), b""
         if self.meter.outcome:
-            return unclosed
+            return self._secrets.redact(unclosed)
         last = sse.parse(unclosed)
         if (
             last.json() is not None or last.data == sse.DONE

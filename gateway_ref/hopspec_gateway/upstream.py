@@ -1,7 +1,8 @@
 """HTTP to one channel's upstream: its connection pool and its time limits. There is no total limit."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import closing
 from contextvars import ContextVar
 from typing import Any
 from weakref import WeakSet
@@ -13,9 +14,16 @@ from yarl import URL
 from hopspec_gateway import headers
 from hopspec_gateway.config import Channel
 from hopspec_gateway.errors import UpstreamFailure
-from hopspec_gateway.reply import Headers, Reply, cut_short
+from hopspec_gateway.reply import MAX_HELD_BYTES, Headers, Reply, cut_short
 
 _reused: ContextVar[bool] = ContextVar("reused")
+
+
+class Declined(Exception):
+    """The upstream answered a WebSocket handshake with an ordinary reply."""
+
+    def __init__(self, reply: Reply) -> None:
+        self.reply = reply
 
 
 class Upstream:
@@ -23,14 +31,7 @@ class Upstream:
         self._channel = channel
         self._credentials = headers.credentials(channel)
         self._urls: dict[str, URL] = {}
-        self._pool: aiohttp.ClientSession | None = None
-        self._fresh: aiohttp.ClientSession | None = None
-
-    @property
-    def session(self) -> aiohttp.ClientSession:
-        if self._pool is None:
-            self._pool = self._new_session()
-        return self._pool
+        self._sessions: dict[str, aiohttp.ClientSession] = {}
 
     def url(self, path: str, query: str = "") -> URL:
         if path not in self._urls:
@@ -44,38 +45,68 @@ class Upstream:
         return sent
 
     async def post(
-        self, url: URL, sent: Headers, body: bytes, patience: float, on_retry: Callable[[], None]
+        self, url: URL, sent: Headers, body: bytes, patience: float, on_resend: Callable[[], None] | None
     ) -> Reply:
-        """`patience` is how long the first byte of the reply's body may take."""
+        """`patience` is how long the first byte of the reply's body may take.
+
+        A pooled connection can be closed just as it is taken. The request is then sent once more, on a new
+        one. With no `on_resend` it must not be sent twice, and gets a new connection from the start.
+        """
         deadline = asyncio.get_running_loop().time() + patience
         _reused.set(False)
         try:
             async with asyncio.timeout_at(deadline):
                 try:
-                    response = await self.session.post(url, headers=sent, data=body, allow_redirects=False)
+                    response = await self._post("pooled" if on_resend else "fresh", url, sent, body)
                 except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionResetError):
-                    if not _reused.get():
+                    if not (on_resend and _reused.get()):
                         raise
-                    # The upstream closed a pooled connection as we took it. The others may be as dead.
-                    on_retry()
-                    self._fresh = self._fresh or self._new_session(force_close=True)
-                    response = await self._fresh.post(url, headers=sent, data=body, allow_redirects=False)
+                    on_resend()
+                    response = await self._post("fresh", url, sent, body)
         except (aiohttp.ClientError, OSError) as error:
             raise failure(error) from error
         return _HttpReply(response, deadline, self._channel.timeouts.idle)
 
-    async def close(self) -> None:
-        for session in (self._pool, self._fresh):
-            if session:
-                await session.close()
+    async def connect(self, url: URL, sent: Headers) -> aiohttp.ClientWebSocketResponse:
+        """Open a WebSocket. It sends no pings: a busy upstream's late pong is no reason to end a turn."""
+        try:
+            async with asyncio.timeout(self._channel.timeouts.first_byte):
+                return await self._session("socket").ws_connect(
+                    url, headers=sent, max_msg_size=MAX_HELD_BYTES
+                )
+        except (aiohttp.ClientError, OSError) as error:
+            raise failure(error) from error
 
-    def _new_session(self, force_close: bool = False) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            connector=_Pool(limit=0, force_close=force_close),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(total=None, connect=self._channel.timeouts.connect),
-            max_line_size=1 << 16,
-            max_field_size=1 << 16,
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
+
+    def _post(self, use: str, url: URL, sent: Headers, body: bytes) -> Awaitable[aiohttp.ClientResponse]:
+        return self._session(use).post(url, headers=sent, data=body, allow_redirects=False)
+
+    def _session(self, use: str) -> aiohttp.ClientSession:
+        if use not in self._sessions:
+            self._sessions[use] = aiohttp.ClientSession(
+                connector=_Pool(limit=0, force_close=use == "fresh"),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(total=None, connect=self._channel.timeouts.connect),
+                middlewares=[_upgrade_or_decline] if use == "socket" else [],
+                max_line_size=1 << 16,
+                max_field_size=1 << 16,
+            )
+        return self._sessions[use]
+
+
+async def _upgrade_or_decline(
+    request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """Left to itself, aiohttp follows a redirected handshake and throws a refusal's body away."""
+    response = await handler(request)
+    if response.status == 101:
+        return response
+    with closing(response):
+        raise Declined(
+            Reply.of_bytes(await response.content.read(1 << 20), response.status, response.headers)
         )
 
 
@@ -107,7 +138,7 @@ class _Pool(aiohttp.TCPConnector):
 
 
 class _HttpReply(Reply):
-    """One timer watches all reads, and is moved only when it fires: a timer a read would double their cost."""
+    """One timer watches all reads. It is moved only when it fires, which keeps a read cheap."""
 
     def __init__(self, response: aiohttp.ClientResponse, deadline: float, idle: float) -> None:
         super().__init__(response.status, response.headers)
@@ -118,6 +149,10 @@ class _HttpReply(Reply):
         self._first_deadline: float | None = deadline
         self._deadline: float | None = None  # None between reads: a slow client is not the upstream's fault.
         self._timer: asyncio.TimerHandle | None = None
+
+    @property
+    def exhausted(self) -> bool:
+        return self._content.at_eof()
 
     async def read(self) -> bytes:
         self._deadline = self._first_deadline or self._loop.time() + self._idle

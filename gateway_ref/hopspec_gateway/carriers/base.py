@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
+from yarl import URL
+
 from hopspec_gateway import headers, hints
 from hopspec_gateway.body import Body
 from hopspec_gateway.call import Call
@@ -69,8 +71,7 @@ class Attempt:
     def prepare(self, body: Body, extra: GivenHeaders = (), *, hinted: bool = True) -> tuple[Headers, bytes]:
         """The headers and bytes for the upstream: model mapped, cache hint applied, credential swapped."""
         call, channel = self.call, self.channel
-        native = channel.native_passthrough and channel.protocol == call.protocol.name
-        sent = headers.for_upstream(call.headers, call.key.key or "", native=native)
+        sent = headers.for_upstream(call.headers, call.key.key or "", call.protocol.name, channel)
         sent.update(extra)
         if self.foreign_turn:
             sent.popall(headers.TURN_STATE, None)
@@ -95,19 +96,26 @@ class Attempt:
             return await self._post(path, body, *self.prepare(body, headers, hinted=False))
         return reply
 
+    def url(self, path: str) -> URL:
+        """The client's query goes along only to the path that the client called."""
+        call = self.call
+        query = call.query if path == call.endpoint else ""
+        return self.target.route.upstream.url(
+            path, query and headers.query_for_upstream(query, call.key.key or "")
+        )
+
     async def _post(self, path: str, body: Body, sent: Headers, raw: bytes) -> Reply:
-        call, upstream, limits = self.call, self.target.route.upstream, self.channel.timeouts
+        limits = self.channel.timeouts
         if "json" not in sent.get("Content-Type", ""):
             sent["Content-Type"] = "application/json"
         sent["Accept-Encoding"] = "identity"  # A compressor holds events back.
-        query = call.query if path == call.endpoint else ""
-        url = upstream.url(path, query and headers.query_for_upstream(query, call.key.key or ""))
         patience = limits.first_byte if body.get("stream") is True else limits.unary
-        reply = await upstream.post(url, sent, raw, patience, self._note_retry)
+        on_resend = None if self.final else self._note_resend
+        reply = await self.target.route.upstream.post(self.url(path), sent, raw, patience, on_resend)
         self.replies.append(reply)
         return reply
 
-    def _note_retry(self) -> None:
+    def _note_resend(self) -> None:
         self.record["resent"] = "stale_connection"
 
     async def close(self) -> None:

@@ -13,9 +13,9 @@ def carriers(config: Config) -> dict[str, Carrier]:
     if text_only := {
         channel.name: chosen[channel.name] for channel in config.channels if channel.tool_bridge
     }:
-        from hopspec_gateway import bridge
+        from hopspec_gateway.bridge.carrier import carriers as bridged
 
-        chosen |= bridge.carriers(config, text_only)
+        chosen |= bridged(config, text_only)
     return chosen
 
 

@@ -7,64 +7,29 @@ an upstream that ignores it answers 200 with the wrong thing.
 from hopspec_gateway.body import Body, array
 from hopspec_gateway.carriers.base import Attempt, Carrier
 from hopspec_gateway.errors import CannotCarry
+from hopspec_gateway.headers import words
 from hopspec_gateway.reply import Reply, parse_object
 
-_FIELDS = frozenset(
-    [
-        "background",
-        "context_management",
-        "conversation",
-        "include",
-        "input",
-        "instructions",
-        "max_output_tokens",
-        "max_tool_calls",
-        "metadata",
-        "model",
-        "moderation",
-        "parallel_tool_calls",
-        "previous_response_id",
-        "prompt",
-        "prompt_cache_key",
-        "prompt_cache_options",
-        "prompt_cache_retention",
-        "reasoning",
-        "safety_identifier",
-        "service_tier",
-        "store",
-        "stream",
-        "stream_options",
-        "temperature",
-        "text",
-        "tool_choice",
-        "tools",
-        "top_logprobs",
-        "top_p",
-        "truncation",
-        "user",
-    ]
+_FIELDS = words(
+    "background context_management conversation include input instructions max_output_tokens max_tool_calls "
+    "metadata model moderation parallel_tool_calls previous_response_id prompt prompt_cache_key "
+    "prompt_cache_options prompt_cache_retention reasoning safety_identifier service_tier store stream "
+    "stream_options temperature text tool_choice tools top_logprobs top_p truncation user"
 )
-_PAIRED = "function_call custom_tool_call computer_call local_shell_call shell_call apply_patch_call program"
-_ITEMS = frozenset(
-    [
-        "message",
-        "reasoning",
-        "compaction",
-        "item_reference",
-        "additional_tools",
-        "configuration_update",
-        "tool_search_call",
-        "tool_search_output",
-        "web_search_call",
-        "file_search_call",
-        "image_generation_call",
-        "code_interpreter_call",
-        "mcp_call",
-        "mcp_list_tools",
-        "mcp_approval_request",
-        "mcp_approval_response",
-    ]
-) | {kind + suffix for kind in _PAIRED.split() for suffix in ("", "_output")}
+_CALLS = words(
+    "function_call custom_tool_call computer_call local_shell_call shell_call apply_patch_call clock_call "
+    "program video_metadata_call video_read_call"
+)
+_ITEMS = (
+    _CALLS
+    | {f"{call}_output" for call in _CALLS}
+    | words(
+        "message reasoning compaction item_reference additional_tools configuration_update tool_search_call "
+        "tool_search_output web_search_call file_search_call image_generation_call code_interpreter_call "
+        "mcp_call mcp_list_tools mcp_approval_request mcp_approval_response reasoning_deadline "
+        "current_time_reminder"
+    )
+)
 _TELEMETRY = "client_metadata"
 _ITEM_TELEMETRY = "internal_chat_message_metadata_passthrough"
 NEEDS_NATIVE = "it needs a channel with native passthrough."

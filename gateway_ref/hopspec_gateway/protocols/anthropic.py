@@ -6,17 +6,6 @@ from hopspec_gateway.reply import parse_object
 from hopspec_wire import sse
 from hopspec_wire.jsontext import Json, dumps
 
-_ERROR_TYPES = {
-    401: "authentication_error",
-    402: "billing_error",
-    403: "permission_error",
-    404: "not_found_error",
-    413: "request_too_large",
-    429: "rate_limit_error",
-    504: "timeout_error",
-    529: "overloaded_error",
-}
-
 
 class Anthropic(Meter):
     name = "anthropic"
@@ -46,7 +35,7 @@ class Anthropic(Meter):
         return sse.encode({"type": "ping"})
 
     def closing(self, cause: Refusal) -> bytes:
-        event = _error(cause.status, cause.message)
+        event = _error(cause.status, cause.body())
         self.outcome, self.error = "failed", event["error"]
         return sse.encode(event)
 
@@ -55,7 +44,7 @@ class Anthropic(Meter):
         given = parse_object(body) or {}
         if given.get("type") == "error":
             return body
-        return dumps(_error(status, str(error_of(given).get("message") or f"HTTP {status}")))
+        return dumps(_error(status, given))
 
     def _observe_totals(self, holder: Json) -> None:
         if holder.get("stop_reason") in ("max_tokens", "model_context_window_exceeded"):
@@ -71,6 +60,8 @@ class Anthropic(Meter):
             self.usage = Usage(total, cached, written, output)
 
 
-def _error(status: int, message: str) -> Json:
-    kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
-    return {"type": "error", "error": {"type": kind, "message": message}}
+def _error(status: int, body: Json) -> Json:
+    from hopspec_wire.anthropic import write_error
+
+    error = error_of(body)
+    return write_error(status, {"error": error | {"message": str(error.get("message") or f"HTTP {status}")}})

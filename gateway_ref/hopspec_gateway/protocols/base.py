@@ -8,6 +8,8 @@ from hopspec_gateway.reply import parse_object
 from hopspec_wire import sse
 from hopspec_wire.jsontext import Json
 
+_FAILURES = ("error", "response.failed")
+
 
 class Usage(NamedTuple):
     """None is unknown. `input` includes the cached and cache-write tokens, `output` the reasoning ones."""
@@ -33,6 +35,7 @@ class Meter:
         self.has_output = False  # So has one that is more than an announcement.
         self.outcome: str | None = None  # Set by the terminal event: completed, incomplete or failed.
         self.error: Json | None = None
+        self.saw_error = False  # Somewhere in the stream, whatever its end.
         self.usage = Usage()
         self.issued: list[tuple[str, str]] = []  # State that only this upstream can take back, by kind.
 
@@ -71,12 +74,16 @@ class Meter:
 
     def _observe_frame(self, raw: bytes) -> None:
         data = sse.parse(raw).data
-        if data and not self.outcome:
-            if data.strip() == sse.DONE:
-                self.observe_done()
-            elif (event := parse_object(data)) is not None:
-                self.begun = True
+        if not data:
+            return
+        if (event := parse_object(data)) is not None:
+            self.begun = True
+            self.saw_error = self.saw_error or "error" in event or event.get("type") in _FAILURES
+            if not self.outcome:
                 self.observe(event)
+                self.saw_error = self.saw_error or self.error is not None
+        elif data.strip() == sse.DONE and not self.outcome:
+            self.observe_done()
 
     def observe_done(self) -> None:
         """`[DONE]` ends only a Chat stream."""

@@ -1,6 +1,7 @@
 """The Responses API, which is also the pivot of every translation."""
 
 import re
+from typing import Any
 
 from hopspec_gateway.errors import Refusal
 from hopspec_gateway.headers import TURN_STATE, shown_model
@@ -24,7 +25,18 @@ _ANNOUNCEMENTS = frozenset(
         "response.failed",
     }
 )
+_ITEM_STATE = (("encrypted_content", "ciphertext"), ("id", "item"), ("container_id", "container"))
 _MODEL_HEADER = re.compile(rb'("(?:x-)?openai-model"\s*:\s*\[?\s*)"([^"\\]*)"', re.IGNORECASE)
+
+
+def usage_of(usage: object) -> Usage:
+    return Usage(
+        count(usage, "input_tokens"),
+        count(usage, "input_tokens_details", "cached_tokens"),
+        count(usage, "input_tokens_details", "cache_write_tokens"),
+        count(usage, "output_tokens"),
+        count(usage, "output_tokens_details", "reasoning_tokens"),
+    )
 
 
 class Responses(Meter):
@@ -89,14 +101,7 @@ class Responses(Meter):
             self.error = None
         elif response.get("error") or self.error is None:
             self.error = error_of({"error": response["error"]} if response.get("error") else None)
-        if usage := response.get("usage"):
-            self.usage = Usage(
-                count(usage, "input_tokens"),
-                count(usage, "input_tokens_details", "cached_tokens"),
-                count(usage, "input_tokens_details", "cache_write_tokens"),
-                count(usage, "output_tokens"),
-                count(usage, "output_tokens_details", "reasoning_tokens"),
-            )
+        self.usage = usage_of(response.get("usage"))
 
     def _observe_response(self, response: Json) -> None:
         id = response.get("id")
@@ -108,9 +113,10 @@ class Responses(Meter):
             for item in output:
                 self._observe_item(item)
 
-    def _observe_item(self, item: object) -> None:
-        if isinstance(item, dict) and (blob := item.get("encrypted_content")) and isinstance(blob, str):
-            self.issued.append(("ciphertext", blob))
+    def _observe_item(self, item: Any) -> None:
+        for field, kind in _ITEM_STATE if isinstance(item, dict) else ():
+            if (value := item.get(field)) and isinstance(value, str):
+                self.issued.append((kind, value))
 
     def _observe_headers(self, holder: Json) -> None:
         """Over a WebSocket, response headers travel inside events. Codex reads them over SSE too."""
