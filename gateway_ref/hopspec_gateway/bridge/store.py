@@ -165,17 +165,15 @@ class Store:
         if wanted and held.fetchone()[0] + wanted > self._limits.open_results_per_key:
             raise Refusal(503, "tool_state_full", "too many of this key's results have an unknown outcome")
 
-    def _move(self, outcome: Outcome, where: str, *values: str) -> int:
+    def _move(self, outcome: Outcome, where: str, *values: object) -> int:
         cleared = {"issued": ", lease = NULL, result = NULL", "consumed": ", lease = NULL", "unknown": ""}
         change = f"UPDATE calls SET state = ?, changed = ?{cleared[outcome]} WHERE {where}"
         return self._sql.execute(change, (outcome, self._clock(), *values)).rowcount
 
     def _expire_leases(self) -> None:
         """For a gateway that died while another one kept the store open."""
-        self._sql.execute(
-            "UPDATE calls SET state = 'unknown' WHERE lease IS NOT NULL AND state = 'reserved' AND changed < ?",
-            (self._clock() - self._limits.turn_seconds - _GRACE,),
-        )
+        oldest = self._clock() - self._limits.turn_seconds - _GRACE
+        self._move("unknown", "lease IS NOT NULL AND state = 'reserved' AND changed < ?", oldest)
 
     def _prune(self, key: str, newest: int) -> None:
         """A key pushes out only its own rows."""

@@ -12,12 +12,14 @@ from hopspec_gateway.bridge.shared import Shared
 from hopspec_gateway.bridge.store import Outcome
 from hopspec_gateway.carriers.base import Attempt, Carrier
 from hopspec_gateway.errors import Refusal, UpstreamFailure
+from hopspec_gateway.protocols.base import error_of
 from hopspec_gateway.reply import GivenHeaders, Reply, parse_object
 from hopspec_wire import items, sse, textcalls
 from hopspec_wire.events import CALLS
 from hopspec_wire.jsontext import Json
 
 _TIMED_OUT = (504, 524)  # A proxy gave up on the model, which may have gone on.
+_CUT_SHORT = ("upstream_disconnected", "upstream_timeout")  # Not the upstream's word, but a carrier's.
 _QUOTED = 20_000  # How much of a refused reply the model is shown.
 
 
@@ -72,21 +74,19 @@ class Turn:
     async def _ask(self, marker: str, rejected: Json | None) -> Json | Reply:
         """The upstream's response, or its error for the gateway to pass on."""
         asking = self._attempt.asking(self._request.for_upstream(marker, rejected))
-        if_failed = self._outcome
-        self._outcome = "unknown" if if_failed == "issued" else if_failed
+        self._learn("unknown")
         try:
             reply = await self._inner.send(asking)
         except Refusal as refusal:
-            if not (isinstance(refusal, UpstreamFailure) and refusal.sent):
-                self._outcome = if_failed
+            self._learn("unknown" if isinstance(refusal, UpstreamFailure) and refusal.sent else "issued")
             raise
         asking.replies.append(reply)
         if not 200 <= reply.status < 300:
-            self._outcome = self._outcome if reply.status in _TIMED_OUT else if_failed
+            self._learn("unknown" if reply.status in _TIMED_OUT else "issued")
             return reply
         body = await reply.whole()
         answer = parse_object(body) or parse_object(folded(body)) or {}
-        self._outcome = if_failed if answer.get("error") or answer.get("status") == "failed" else "consumed"
+        self._learn(_outcome_of(answer))
         if "output" not in answer and "status" not in answer:
             if answer.get("error"):
                 return Reply.of_json(answer, headers=reply.headers)
@@ -95,6 +95,11 @@ class Turn:
         self._headers = reply.headers
         self._attempt.record["spent"] = output.total_usage(self._answers)
         return answer
+
+    def _learn(self, outcome: Outcome) -> None:
+        """Once the model has answered, nothing that happens to a second asking undoes that."""
+        if self._outcome != "consumed":
+            self._outcome = outcome
 
     async def _read(self, marker: str, text: str) -> list[Json]:
         """The output that a reply stands for. One bad call spoils all of it."""
@@ -131,10 +136,21 @@ class Turn:
         return Reply.of_bytes(b"".join(map(sse.encode, stream)), headers=self._headers)
 
 
+def _outcome_of(answer: Json) -> Outcome:
+    if not _failed(answer):
+        return "consumed"
+    return "unknown" if error_of(answer).get("code") in _CUT_SHORT else "issued"
+
+
+def _failed(answer: Json) -> bool:
+    return bool(answer.get("error")) or answer.get("status") == "failed"
+
+
 def _ending(answer: Json, parts: list[Json]) -> Json | None:
     """How a response ends that has no reply to read. Asking again would not help, and half a call is none."""
-    if answer.get("error") or answer.get("status") == "failed":
-        return {"status": "failed", "error": answer.get("error")}
+    if _failed(answer):
+        error = error_of({"error": answer.get("error") or "The upstream failed."})
+        return {"status": "failed", "error": {"code": "server_error"} | error}
     if answer.get("status") == "incomplete":
         return {"status": "incomplete", "incomplete_details": answer.get("incomplete_details")}
     # As text, since Codex drops a message that holds a refusal part.
