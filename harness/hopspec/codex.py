@@ -163,7 +163,8 @@ class Codex:
         # Files, not pipes: a command that Codex left running would hold a pipe open.
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             process = await asyncio.create_subprocess_exec(
-                *(self._binary, *command, "--", prompt),
+                self._binary,
+                *[*command, "--", prompt],
                 cwd=self.workspace,
                 env=self._environment(),
                 stdin=asyncio.subprocess.DEVNULL,

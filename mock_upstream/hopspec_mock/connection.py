@@ -128,12 +128,15 @@ class Connection(asyncio.BufferedProtocol):
 
     def _serve(self, request: Request, keep_alive: bool) -> None:
         if self._session:
-            return self._begin(request, self._deliver(request, self._session.answer(request)))
+            answer = self._session.upstream.answer(request)
+            self._announce(request, answer)
+            return self._begin(request, self._deliver(request, self._session.lay_out(answer, request)))
         upstream = self.server.route(request)
         if upstream is None:
             return self._begin(request, self._control(request, keep_alive))
         answer = upstream.answer(request)
         reply = answer.reply
+        self._announce(request, answer)
         if reply.status == 101:
             from hopspec_mock.websocket import Session
 
@@ -148,6 +151,10 @@ class Connection(asyncio.BufferedProtocol):
             self.upstream = upstream
             self._begin(request, self._deliver(request, layout))
         return None
+
+    def _announce(self, request: Request, answer: Answer) -> None:
+        if self.server.on_request:
+            self.server.on_request(request, answer.reply.status, answer.body)
 
     def _write_at_once(self, request: Request, answer: Answer, upstream: Upstream) -> None:
         """The usual case needs no task and no layout."""

@@ -1,6 +1,5 @@
 """Lays an answer out as writes and faults, and plays them on whatever carries it."""
 
-import asyncio
 import re
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
@@ -185,10 +184,6 @@ async def play(steps: Iterable[Write | Action], carrier: Carrier, request: Reque
             await carrier.send(step, request)
         elif step.cut:
             return step.cut
-        elif step.gate:
-            await step.gate.pass_through()
-        elif step.seconds is None:
-            await asyncio.Event().wait()
         else:
-            await asyncio.sleep(step.seconds)
+            await step.delay()
     return "complete"

@@ -1,5 +1,6 @@
 """A scripted reply: immutable data that says what to answer, to which request, and what goes wrong."""
 
+import asyncio
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self, TypedDict, Unpack
@@ -39,6 +40,12 @@ class Action(NamedTuple):
     cut: How | None = None
     gate: Gate | None = None
     seconds: float | None = None  # With none of the three, it stalls until the peer hangs up.
+
+    async def delay(self) -> None:
+        if self.seconds is None:
+            await (self.gate or Gate()).pass_through()
+        else:
+            await asyncio.sleep(self.seconds)
 
 
 class Insert(NamedTuple):
@@ -183,11 +190,10 @@ class Reply:
         *,
         type: str | None = None,
         param: str | None = None,
-        **options: Unpack[Options],
+        **options: Any,
     ) -> Self:
         """An HTTP error in the envelope of the protocol that was called."""
-        options["status"] = status
-        reply = cls(**options)
+        reply = cls(status=status, **options)
         waits = () if retry_after is None else (("retry-after", str(retry_after)),)
         return reply._with(
             problem=error_body(status, code, message, type, param), headers=reply.headers + waits

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct, UnsetType
 
 from hopspec_mock.reply import Byte, Event, How, Inside, Position, Reply, ScriptError, require
+from hopspec_mock.steps import Responder
+from hopspec_mock.textmodel import as_text
 from hopspec_mock.waiting import Gate
 from hopspec_wire import items
 from hopspec_wire.jsontext import Json
@@ -104,6 +106,7 @@ class StepData(Shape):
     events: list[str | Json] | UnsetType = UNSET
     encoding: Literal["identity", "gzip", "deflate", "zstd"] | UnsetType = UNSET
     validate: bool | UnsetType = UNSET
+    text_model: bool | str = False
     when: When | UnsetType = UNSET
     times: int | Literal["always"] | UnsetType = UNSET
     insert: Insertion | list[Insertion] | UnsetType = UNSET
@@ -147,7 +150,7 @@ _CHAINED: dict[str, Callable[[Reply, Any, GateByName], Reply]] = {
 }
 
 
-def reply_from(data: object, gate: GateByName, timing: bool = True) -> Reply:
+def reply_from(data: object, gate: GateByName, timing: bool = True) -> Reply | Responder:
     """Keys that stand for methods apply in the order written. `timing`: keep recorded delays."""
     data = {"output": data} if isinstance(data, str) else data
     try:
@@ -155,6 +158,7 @@ def reply_from(data: object, gate: GateByName, timing: bool = True) -> Reply:
     except ValueError as error:
         raise ScriptError(str(error)) from None
     assert isinstance(data, dict)
+    text_model = fields.pop("text_model")
     reply = _content({name: value for name, value in fields.items() if name not in _CHAINED})
     for key in data:
         if key in _CHAINED and (timing or key != "timing"):
@@ -163,7 +167,7 @@ def reply_from(data: object, gate: GateByName, timing: bool = True) -> Reply:
                     reply = _CHAINED[key](reply, value, gate)
             except ValueError as error:
                 raise KeyedError(key, error) from None
-    return reply
+    return as_text(reply, None if text_model is True else text_model) if text_model else reply
 
 
 def _content(options: Json) -> Reply:

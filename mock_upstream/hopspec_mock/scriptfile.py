@@ -61,7 +61,7 @@ class _Loader(yaml.SafeLoader):
     """JSON has no dates, so what looks like one stays text."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 class Script:
@@ -116,7 +116,7 @@ class Script:
             loader = _Loader(self._text)
             if root := loader.get_single_node():
                 self._check_nodes(root)
-            return loader.construct_document(root) if root else []  # type: ignore[no-untyped-call]
+            return loader.construct_document(root) if root else []
         except yaml.MarkedYAMLError as error:
             line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
             raise ScriptError(f"{self._source}{line}: not YAML: {error.problem}") from None
@@ -151,7 +151,7 @@ class Script:
                 require(
                     endless is None or _has_own_route(reply), f"step {endless} always answers before this"
                 )
-            if reply.count is None and not reply.match:
+            if isinstance(reply, Reply) and reply.count is None and not reply.match:
                 endless = number + 1
 
     @contextmanager
@@ -169,7 +169,7 @@ class Script:
             node = yaml.compose(self._text.replace("\t", " "), yaml.SafeLoader)
         except (yaml.YAMLError, RecursionError):
             return 1
-        line: int = node.start_mark.line
+        line: int = node.start_mark.line if node else 0
         for name in path:
             children = {}
             if isinstance(node, yaml.MappingNode):
@@ -185,9 +185,9 @@ class Script:
         return line + 1
 
 
-def _has_own_route(reply: Reply) -> bool:
+def _has_own_route(reply: object) -> bool:
     """Whether it may answer something that a step with no conditions leaves alone."""
-    match = reply.match
+    match = reply.match if isinstance(reply, Reply) else None
     if not match or not match.path:
         return False
     return match.method is not None or not any(path.endswith(match.path) for path in SCRIPTED_BY_DEFAULT)

@@ -27,6 +27,7 @@ class MockServer:
         self.host = host
         self.port = port
         self.control = control
+        self.on_request: Callable[[Request, int, bytes], None] | None = None  # Given the status and body.
         self.upstreams: dict[str, Upstream] = {}
         self.connections: set[Connection] = set()
         self._nowhere = Upstream()

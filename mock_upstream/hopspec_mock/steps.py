@@ -51,7 +51,7 @@ def _matches(match: Match, request: Request) -> bool:
 
 
 def _has_headers(match: Match, request: Request) -> bool:
-    wanted = match.header or ()
+    wanted = match.header or {}
     if isinstance(wanted, str):
         name, colon, value = wanted.partition(":")
         if not colon:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import threading
 from collections.abc import Callable
 
 
@@ -35,12 +36,16 @@ class Gate:
     """Holds replies at a position until the test opens it. Once open, it stays open."""
 
     def __init__(self) -> None:
-        self.is_open = False
+        self._opened = threading.Event()
         self.arrivals = 0
         self._changed = Signal()
 
+    @property
+    def is_open(self) -> bool:
+        return self._opened.is_set()
+
     def open(self) -> None:
-        self.is_open = True
+        self._opened.set()
         self._changed.notify()
 
     async def reached(self, n: int = 1) -> None:
@@ -48,6 +53,14 @@ class Gate:
         await self._changed.until(lambda: self.arrivals >= n)
 
     async def pass_through(self) -> None:
+        self._arrive()
+        await self._changed.until(lambda: self.is_open)
+
+    def block(self, timeout: float | None) -> bool:
+        """`pass_through` for a thread. False if the time ran out."""
+        self._arrive()
+        return self._opened.wait(timeout)
+
+    def _arrive(self) -> None:
         self.arrivals += 1
         self._changed.notify()
-        await self._changed.until(lambda: self.is_open)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from itertools import accumulate
 
-from wsproto import Connection, ConnectionState, ConnectionType
+from wsproto.connection import Connection, ConnectionState, ConnectionType
 from wsproto.events import BytesMessage, CloseConnection, Ping, TextMessage
 from wsproto.frame_protocol import CloseReason
 from wsproto.utilities import generate_accept_token
@@ -22,7 +22,7 @@ _FINAL, _TEXT = 0x80, 0x01
 
 class Session:
     def __init__(self, upstream: Upstream, handshake: Request, transport: asyncio.Transport) -> None:
-        self._upstream = upstream
+        self.upstream = upstream
         self._handshake = handshake
         self._transport = transport
         self._protocol = Connection(ConnectionType.SERVER)
@@ -63,12 +63,11 @@ class Session:
         request.path = handshake.path
         return request
 
-    def answer(self, request: Request) -> Layout:
-        answer = self._upstream.answer(request)
+    def lay_out(self, answer: Answer, request: Request) -> Layout:
         try:
             return self._lay_out(answer)
         except ScriptError as error:
-            return self._lay_out(self._upstream.blame_script(request, error))
+            return self._lay_out(self.upstream.blame_script(request, error))
 
     def _lay_out(self, answer: Answer) -> Layout:
         if answer.frames is None:

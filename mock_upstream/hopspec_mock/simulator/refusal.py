@@ -8,4 +8,5 @@ class Refusal(Exception):
         self, message: str, code: str | None = None, param: str | None = None, *, status: int = 400
     ) -> None:
         super().__init__(message)
-        self.reply = Reply.error(status, code, message, type="invalid_request_error", param=param)
+        kind = "invalid_request_error" if status < 500 else None
+        self.reply = Reply.error(status, code, message, type=kind, param=param)

@@ -1,5 +1,6 @@
 """What a strict vendor refuses in a Responses request."""
 
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any
 
 from hopspec_mock.simulator import ciphertext
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from hopspec_mock.upstream import Upstream
 
 MIN_OUTPUT_TOKENS = 16
-MAX_NAME = 64
 _NUMBER = (int, float)
 _TYPES: dict[str, tuple[type, ...]] = {
     "background": (bool,),
@@ -67,7 +67,7 @@ _REQUIRED = {
 def check(body: Json, earlier: list[Json], given: list[Json], upstream: "Upstream") -> None:
     """`earlier` is what `previous_response_id` stands for, and `given` is the request's own input."""
     _check_parameters(body)
-    if upstream.refuse_unknown and "messages" not in body:
+    if upstream.refuse_unknown:
         refuse_unknown(body, (*_TYPES, *_CODEX_PARAMETERS))
     for position, item in enumerate(given):
         _check_item(item, f"input[{position}]", upstream.secret)
@@ -79,7 +79,7 @@ def check(body: Json, earlier: list[Json], given: list[Json], upstream: "Upstrea
     _check_tools(body, earlier + given)
 
 
-def refuse_unknown(body: Json, known: tuple[str, ...]) -> None:
+def refuse_unknown(body: Json, known: Container[str]) -> None:
     for name in body:
         if name not in known:
             raise Refusal(f"Unknown parameter: '{name}'.", "unknown_parameter", name)

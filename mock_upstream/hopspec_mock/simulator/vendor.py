@@ -25,6 +25,7 @@ _ECHOED = frozenset(
 )
 _RESPONSE = items.response("", "", created_at=models.CREATED)
 _CALLS = ("function_call", "custom_tool_call", "tool_search_call")
+_UNREADABLE: dict[type, int] = {codings.UnknownCoding: 415, codings.TooLarge: 413}
 _ENDINGS: dict[str, Json] = {
     "incomplete": {"incomplete_details": {"reason": "max_output_tokens"}},
     "failed": {"error": {"code": "server_error", "message": "The model failed to generate a response."}},
@@ -55,9 +56,9 @@ class Vendor:
     def envelope(self, request: Request, status: int, problem: Json) -> Json:
         """An error as the protocol that was called wraps it."""
         if request.path == MESSAGES:
-            from hopspec_mock.simulator.dialects import anthropic_error
+            from hopspec_wire.anthropic import write_error
 
-            return anthropic_error(status, problem)
+            return write_error(status, problem)
         return problem
 
     def serve(self, request: Request, reply: Reply, token: str) -> "Content":
@@ -82,7 +83,7 @@ class Vendor:
 
     def _check_readable(self, request: Request) -> None:
         if problem := request.unreadable:
-            status = {codings.UnknownCoding: 415, codings.TooLarge: 413}.get(type(problem), 400)
+            status = _UNREADABLE.get(type(problem), 400)
             raise Refusal(f"The body cannot be read: {problem}.", "invalid_json", status=status)
         name, known = request.json.get("model"), self.upstream.models
         if not name or not isinstance(name, str):
