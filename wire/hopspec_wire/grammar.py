@@ -11,6 +11,8 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 import regex
+from lark.grammar import Rule
+from lark.lexer import TerminalDef
 from lark.load_grammar import load_grammar, stdlib_loader
 
 # A rule with a dot in it, as an index into `Grammar._steps`, and the offset where the rule began.
@@ -30,12 +32,17 @@ def _only_common(base: object, path: str) -> Any:
     return stdlib_loader(None, path)
 
 
+def compile_lark(definition: str) -> tuple[list[TerminalDef], list[Rule], list[str]]:
+    """A grammar's terminals, its rules in plain BNF, and the names of the terminals that it ignores."""
+    loaded, _ = load_grammar(definition, "<grammar>", [_only_common], False)  # type: ignore[no-untyped-call]
+    return loaded.compile(["start"], set())  # type: ignore[no-any-return]
+
+
 class Grammar:
     """Raises whatever Lark or the regex compiler raise for a bad definition."""
 
     def __init__(self, definition: str) -> None:
-        loaded, _ = load_grammar(definition, "<grammar>", [_only_common], False)  # type: ignore[no-untyped-call]
-        terminals, rules, ignored = loaded.compile(["start"], set())
+        terminals, rules, ignored = compile_lark(definition)
         self._patterns = {each.name: regex.compile(each.pattern.to_regexp()) for each in terminals}
         self._ignored = [self._patterns[name] for name in ignored]
         self._steps: list[_Step] = []

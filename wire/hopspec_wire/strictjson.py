@@ -11,7 +11,7 @@ from hopspec_wire.jsontext import Json
 def strict_loads(text: str) -> Any:
     """Raises ValueError. With a repeated key, a validator could check one value and a tool use another."""
     try:
-        value = json.loads(text, object_pairs_hook=_unique)
+        value = _decode(text)
         msgspec.json.decode(text)  # Refuses what `json` lets by: NaN, 1e999 and lone surrogates.
     except RecursionError:
         raise ValueError("nested too deeply") from None
@@ -27,3 +27,6 @@ def _unique(pairs: list[tuple[str, Any]]) -> Json:
             raise ValueError(f"the key {key!r} is repeated")
         found[key] = value
     return found
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_unique).decode

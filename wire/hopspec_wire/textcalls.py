@@ -78,7 +78,8 @@ def new_marker() -> str:
 def lines(entries: Iterable[Json]) -> str:
     text = b"".join(dumps(entry) + b"\n" for entry in entries).decode()
     for plain, escaped in _ESCAPES.items():
-        text = text.replace(plain, escaped)
+        if plain[-1] in text:  # One character is found many times faster than two.
+            text = text.replace(plain, escaped)
     return text
 
 

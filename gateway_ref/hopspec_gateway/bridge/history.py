@@ -8,7 +8,7 @@ from hopspec_gateway.bridge.limits import Limits
 from hopspec_wire.catalog import called_name
 from hopspec_wire.events import CALLS
 from hopspec_wire.items import input_items, text_of
-from hopspec_wire.jsontext import Json
+from hopspec_wire.jsontext import Json, dumps
 from hopspec_wire.strictjson import strict_loads
 
 RESULTS = {f"{kind}_output": kind for kind in CALLS}
@@ -16,6 +16,7 @@ _ROLES = ("system", "developer", "user", "assistant")
 _TEXT_FIELDS = {"input_text": "text", "output_text": "text", "text": "text", "refusal": "refusal"}
 # What these stand for is kept by another server, or sealed by it. Leaving them out would lose it unseen.
 _OPAQUE = ("item_reference", "compaction", "compaction_summary", "compaction_trigger")
+_encode_sorted = json.JSONEncoder(sort_keys=True).encode
 
 
 @dataclass(slots=True)
@@ -41,7 +42,7 @@ def call_entry(item: Json) -> Json:
 
 
 def canonical(entry: Json) -> bytes:
-    return json.dumps(entry, sort_keys=True).encode()
+    return _encode_sorted(entry).encode()
 
 
 class History:
@@ -115,7 +116,7 @@ class History:
         if pair.result is not None:
             raise unusable("invalid_tool_result", param, f"call {pair.call_id} has two results")
         entry = {"result": call_id, "text": _text(item.get("output"), f"{param}.output", self.omitted)}
-        pair.result = canonical(entry)
+        pair.result = dumps(entry)
         self.entries.append(entry)
         self._unheard.append(pair)
         self.ends_in_message = False
