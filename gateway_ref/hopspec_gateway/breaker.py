@@ -1,7 +1,6 @@
 """Keeps requests away from a channel that is failing, and finds out with one probe when it is well."""
 
 import time
-from collections.abc import Callable
 
 from hopspec_gateway.config import BreakerSettings
 
@@ -9,9 +8,9 @@ from hopspec_gateway.config import BreakerSettings
 class Breaker:
     """A request `enter`s, may report `answering`, `succeeded` or `failed`, and always `leave`s."""
 
-    def __init__(self, settings: BreakerSettings, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, settings: BreakerSettings) -> None:
         self._settings = settings
-        self._clock = clock
+        self.clock = time.monotonic
         self._failures = 0
         self._cooldown = 0.0  # Not zero from when the breaker opens until a probe is answered.
         self._retry_at = 0.0
@@ -19,7 +18,7 @@ class Breaker:
 
     @property
     def wait(self) -> float:
-        return max(self._retry_at - self._clock(), 0)
+        return max(self._retry_at - self.clock(), 0)
 
     @property
     def state(self) -> str:
@@ -50,7 +49,7 @@ class Breaker:
         if self._probe is request or (not self._cooldown and self._failures >= settings.failures):
             self._cooldown = max(min(self._cooldown * 2, settings.max_cooldown), settings.cooldown)
             wait = max(wait, self._cooldown)
-        self._retry_at = max(self._retry_at, self._clock() + wait)
+        self._retry_at = max(self._retry_at, self.clock() + wait)
         self.leave(request)
 
     def leave(self, request: object) -> None:

@@ -37,7 +37,7 @@ class Server:
         self._address = config.address
         self.gateway = Gateway(config)
         self._transcripts = Transcripts(config.max_body_bytes)
-        self._requests: set[asyncio.Task[object]] = set()
+        self.requests: set[asyncio.Task[object]] = set()
 
     async def start(self) -> int:
         """Listen, and return the port."""
@@ -67,10 +67,10 @@ class Server:
         """Take no new requests, and give those under way `drain_seconds` to finish."""
         await self._site.stop()
         self.gateway.draining.set()
-        if self._requests:
-            await asyncio.wait(self._requests, timeout=self.gateway.config.drain_seconds)
+        if self.requests:
+            await asyncio.wait(self.requests, timeout=self.gateway.config.drain_seconds)
         self.gateway.out_of_time = True
-        for request in self._requests:
+        for request in self.requests:
             request.cancel()
         await self._runner.cleanup()
         await self.gateway.stop()
@@ -81,7 +81,7 @@ class Server:
         sink = http.HttpSink(request, protocol)
         task = asyncio.current_task()
         assert task
-        self._requests.add(task)
+        self.requests.add(task)
         try:
             if self.gateway.draining.is_set():
                 raise shutting_down()
@@ -99,7 +99,7 @@ class Server:
         except ConnectionError:  # The client has gone.
             return web.Response(status=499)
         finally:
-            self._requests.discard(task)
+            self.requests.discard(task)
         return sink.response
 
     def _look_up(self, request: web.BaseRequest, endpoint: str) -> Json:
@@ -115,7 +115,6 @@ class Server:
 
 async def serve(config: Config) -> None:
     """Serve until SIGTERM or SIGINT. Raises ValueError if it cannot start."""
-    logging.basicConfig(handlers=[log.LibraryHandler()])
     with suppress(
         ValueError, OSError
     ):  # Each stream takes two descriptors, and the usual soft limit is 1024.
@@ -127,6 +126,7 @@ async def serve(config: Config) -> None:
     server = Server(config)
     log.write("listening", host=config.address[0], port=await server.start())
     log.flush()
+    logging.basicConfig(handlers=[log.LibraryHandler()])
     await stopping.wait()
     log.write("draining")
     log.flush()

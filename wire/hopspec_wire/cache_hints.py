@@ -40,7 +40,7 @@ class Decision(NamedTuple):
 def host_class(base_url: str) -> Host:
     """Goes by the host name alone: not by the user info, the path, or a name that merely contains it."""
     try:
-        name = unquote(urlsplit(base_url.strip()).hostname or "").lower().removesuffix(".")
+        name = unquote(urlsplit(base_url.strip().replace("\\", "/")).hostname or "").lower().removesuffix(".")
     except ValueError:
         return "other"
     return next((host for host, domain in _DOMAINS.items() if f".{name}".endswith(f".{domain}")), "other")

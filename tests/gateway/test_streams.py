@@ -1,0 +1,206 @@
+"""What reaches the client."""
+
+import asyncio
+
+import pytest
+
+from hopspec_gateway import stream
+from hopspec_mock import Byte, Gate, Inside, Reply
+from hopspec_wire import items, sse
+from tests.gateway.rig import failing, read_until
+
+USAGE = items.usage(100, 20, cached=40, reasoning=5)
+HELLO = Reply("héllo 世界 🙂", usage=USAGE)
+DELTA = "response.output_text.delta"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        HELLO,
+        HELLO.split(every=97),
+        HELLO.framing(newline="\r\n").split(every=131),
+        HELLO.framing(newline="\r"),
+        HELLO.framing(event_line=False, space=False, done=True),
+        HELLO.framing(multiline=True, comments=True, ids=True, bom=True),
+        HELLO.insert(4, {"type": "response.new", "response": 5}).insert(5, b"data: {not json\n\n"),
+        HELLO.insert(4, b"data: [DONE]\n\n").pace(0.001),
+        HELLO.insert(4, {"type": "big", "text": "x" * (3 << 20)}),
+        HELLO.cut("end"),
+        Reply("hi", usage=USAGE, encoding="gzip"),
+        Reply("hi", usage=USAGE, headers={"content-type": "text/plain"}),
+    ],
+)
+async def test_bytes_are_relayed_unchanged_and_metered(rig, reply):
+    rig.a.script(reply)
+    got = await rig.stream()
+    request = rig.a.requests[0]
+    assert sse.events(got.body)[-1]["type"] == "response.completed"
+    assert "content-encoding" not in got.headers
+    assert got.headers["content-type"].startswith("text/event-stream")
+    assert got.body == request.sent.body or reply.encoding
+    (row,) = rig.rows
+    assert (row["outcome"], row["input_tokens"], row["cached_tokens"]) == ("completed", 100, 40)
+
+
+@pytest.mark.parametrize("how", ["reset", "close", "end"])
+@pytest.mark.parametrize("at", [5, Inside(6)])
+async def test_a_cut_stream_ends_in_one_well_formed_failure(rig, how, at):
+    gate = Gate()
+    rig.a.script(HELLO.wait(5, gate).cut(at, how))
+    async with rig.open(stream=True) as reply:
+        body = await read_until(reply, DELTA.encode())
+        gate.open()
+        frames = sse.frames(body + await reply.content.read())
+    events = [frame.json() for frame in frames]
+    assert [event["sequence_number"] for event in events] == list(range(6))
+    assert (events[-1]["type"], events[-1]["response"]["error"]["code"]) == (
+        "response.failed",
+        "server_error",
+    )
+    assert events[-1]["response"]["id"] == events[0]["response"]["id"]
+    assert (rig.calls, rig.rows[0]["outcome"], rig.rows[0]["input_tokens"]) == ((1, 0), "failed", None)
+
+
+@pytest.mark.parametrize("missing", [1, 2])
+async def test_a_last_frame_with_no_blank_line_is_closed(rig, missing):
+    rig.a.script(HELLO.cut(Byte(-missing), "end"))
+    got = await rig.stream()
+    assert got.body == rig.a.requests[0].sent.body + b"\n" * missing
+    assert rig.rows[0]["output_tokens"] == 20
+
+
+async def test_the_failure_comes_before_an_early_done(rig):
+    rig.a.script(HELLO.drop("response.completed").framing(done=True))
+    *_, failed, done = sse.frames((await rig.stream()).body)
+    assert (failed.event, done.data) == (b"response.failed", b"[DONE]")
+
+
+@pytest.mark.parametrize("nested", [False, True])
+async def test_an_error_event_is_repeated_where_codex_reads_it(rig, nested):
+    error = {"code": "context_length_exceeded", "message": f"Too long for {rig.a.key}."}
+    event = {"type": "error"} | ({"error": error} if nested else error)
+    rig.a.script(HELLO.insert(5, event).cut(6, "end"))
+    got = await rig.stream()
+    assert got.response["error"] == error | {"message": "Too long for [redacted]."}
+    assert rig.a.key.encode() not in got.body
+
+
+async def test_keepalives_are_events_and_fall_between_frames(rig):
+    await rig.start(both={"timeouts": {"keepalive": 0.02}})
+    gate = Gate()
+    rig.a.script(HELLO.wait(Inside(5), gate))
+    async with rig.open(stream=True) as reply:
+        body = await read_until(reply, b"keepalive")
+        gate.open()
+        body += await reply.content.read()
+    assert body.replace(sse.encode({"type": "keepalive"}), b"") == rig.a.requests[0].sent.body
+
+
+async def test_an_idle_stream_fails_but_a_long_one_does_not(rig):
+    await rig.start(both={"timeouts": {"idle": 0.05}})
+    rig.a.script(HELLO.stall(5))
+    assert "silent" in (await rig.stream()).response["error"]["message"]
+    await rig.start(both={"timeouts": {"idle": 0.5, "first_byte": 0.5}})
+    rig.a.script(Reply("word " * 30).pace(0.02))
+    assert (await rig.stream()).types[-1] == "response.completed"
+
+
+async def test_an_upstream_that_never_closes_does_not_hold_the_client(rig, monkeypatch):
+    monkeypatch.setattr(stream, "LINGER_SECONDS", 0.01)
+    rig.a.script(HELLO.stall("end"))
+    assert (await rig.stream()).types[-1] == "response.completed"
+
+
+async def test_the_client_gets_the_form_that_it_asked_for(rig):
+    def empty_output(events):
+        return [*events[:-1], events[-1] | {"response": events[-1]["response"] | {"output": []}}]
+
+    rig.a.script(Reply("one", stream=True).edit(empty_output), Reply("two", stream=False))
+    folded = await rig.post()
+    assert (folded.headers["content-type"], items.text_of(folded.json["output"][0]["content"])) == (
+        "application/json",
+        "one",
+    )
+    assert [event["delta"] for event in (await rig.stream()).events if event["type"] == DELTA] == ["two"]
+
+
+@pytest.mark.parametrize(
+    ("reported", "shown"), [("real-a", "alias"), ("real-a-2030", "alias"), ("other", "other")]
+)
+async def test_the_model_header_does_not_alarm_codex(rig, reported, shown):
+    metadata = {"type": "response.metadata", "headers": {"OpenAI-Model": reported}}
+    rig.a.script(Reply("hi", headers={"openai-model": reported}).insert(4, metadata))
+    got = await rig.stream()
+    assert (got.headers["openai-model"], got.events[4]["headers"]["OpenAI-Model"]) == (shown, shown)
+
+
+async def test_secrets_are_taken_out_of_errors(rig):
+    await rig.start(members="a")
+    message = f"Key {rig.a.key} is wrong for {rig.a.base_url}"
+    rig.a.script(
+        Reply.error(401, "invalid_api_key", message), Reply(events=failing("invalid_prompt", message))
+    )
+    expected = "Key [redacted] is wrong for http://[redacted]/a/v1"
+    assert (await rig.post()).error["message"] == expected
+    assert (await rig.stream()).response["error"]["message"] == expected
+
+
+@pytest.mark.parametrize(("streamed", "at"), [(True, 5), (True, "before-headers"), (False, "before-headers")])
+async def test_a_cancel_closes_the_upstream_and_counts_against_nobody(rig, streamed, at):
+    await rig.start(both={"breaker": {"failures": 1}})
+    gate = Gate()
+    rig.a.script(HELLO.wait(at, gate))
+    request = asyncio.create_task(rig.post(stream=streamed))
+    await gate.reached()
+    request.cancel()
+    await rig.a.requests[0].finished()
+    await rig.idle()
+    assert (rig.a.requests[0].sent.end, rig.calls, rig.breaker().state) == ("hung-up", (1, 0), "closed")
+    assert [(row["outcome"], row["input_tokens"]) for row in rig.rows] == [("cancelled", None)]
+
+
+async def test_hanging_up_on_the_terminal_event_is_a_success(rig):
+    rig.a.script(HELLO.stall("end"))
+    async with rig.open(stream=True) as reply:
+        await read_until(reply, b"response.completed")
+    await rig.idle()
+    assert [(row["outcome"], row["output_tokens"]) for row in rig.rows] == [("completed", 20)]
+
+
+async def test_a_client_that_stops_reading_stops_the_upstream(rig):
+    filler = sse.encode({"type": "filler", "text": "x" * (64 << 10)})
+    rig.a.script(HELLO.insert(4, filler * 1000))
+    async with rig.open(stream=True) as reply:
+        sent, taken = rig.a.requests[0].sent, -1
+        while sent.taken != taken:  # Until nothing moves any more.
+            taken = sent.taken
+            for _ in range(200):
+                await asyncio.sleep(0)
+        assert taken < 40 << 20
+        assert (await reply.read()).count(b"event: filler") == 1000
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize(("protocol", "path"), [("chat", "chat/completions"), ("anthropic", "messages")])
+async def test_chat_and_anthropic_pass_through_to_their_own_kind(rig, protocol, path, streamed):
+    await rig.start(both={"protocol": protocol})
+    rig.a.script(Reply.error(503))
+    rig.b.script(HELLO)
+    fields = {"messages": [{"role": "user", "content": "hi"}], "max_tokens": 99, "new": 1}
+    fields |= {"stream": True, "stream_options": {"include_usage": True}} if streamed else {}
+    got = await rig.post(path, **fields)
+    assert got.body == rig.b.requests[0].sent.body
+    assert rig.b.requests[0].json == {"model": "real-b", "input": "hello", **fields}
+    assert [(row["outcome"], row["input_tokens"], row["cached_tokens"]) for row in rig.rows] == [
+        ("completed", 100, 40)
+    ]
+
+
+@pytest.mark.parametrize(("protocol", "path"), [("chat", "chat/completions"), ("anthropic", "messages")])
+async def test_a_cut_chat_or_anthropic_stream_ends_in_its_own_error(rig, protocol, path):
+    await rig.start(both={"protocol": protocol})
+    rig.a.script(Reply("a b c d").cut(3, "end"))
+    got = await rig.stream(path, messages=[{"role": "user", "content": "hi"}], max_tokens=99)
+    assert "stopped" in got.events[-1]["error"]["message"]
+    assert (rig.calls, rig.rows[0]["outcome"]) == ((1, 0), "failed")
