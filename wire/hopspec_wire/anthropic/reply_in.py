@@ -55,7 +55,6 @@ class StreamReader(Reader):
 
     def __init__(self, sent: Outbound) -> None:
         super().__init__(sent)
-        self._reason: str | None = None
         self._counts: dict[str, int] = {}
         self._tool_uses: dict[int, tuple[OpenCall, Json | None]] = {}
         self._stopped: OpenCall | None = None
@@ -75,7 +74,6 @@ class StreamReader(Reader):
             self._reason = (event.delta and event.delta.stop_reason) or self._reason
             self._count(event.usage)
         elif event.type == "message_stop":
-            self._reason = self._reason or "end_turn"
             self._read_end()
         elif event.error:
             self._fail(event.error)
@@ -94,14 +92,12 @@ class StreamReader(Reader):
             self._stop(index)
 
     def _read_end(self) -> None:
-        if self._reason is None:
-            self._fail("the upstream's stream ended without a stop reason")
-        elif self._reason == "schema_enforcement_failed":
+        if self._reason == "schema_enforcement_failed":
             self._fail("the upstream could not keep to the output schema")
         elif self._reason == "pause_turn":
             self._end(end_turn=False)
         else:
-            self._end(_INCOMPLETE.get(self._reason))
+            self._end(_INCOMPLETE.get(self._reason or ""))
 
     def _start(self, index: int, block: _Block) -> None:
         if self._stopped and not self._stopped.closed:

@@ -68,16 +68,15 @@ class StreamReader(Reader):
 
     def __init__(self, sent: Outbound) -> None:
         super().__init__(sent)
-        self._reason: str | None = None
         self._latest: dict[int | None, tuple[str | None, OpenCall]] = {}
         self._unnamed: dict[int | None, list[_Call]] = {}
         self._details: list[Json] = []
 
     def _read_frame(self, data: bytes) -> None:
-        if data.strip() == sse.DONE:
-            self._read_end()
-        else:
+        if data.strip() != sse.DONE:
             self._read(msgspec.convert(loads(data), _Chunk))
+        elif self._reason:  # Proxies also write `[DONE]` after a stream that was cut.
+            self._read_end()
 
     def _read_whole(self, reply: object) -> None:
         chunk = msgspec.convert(reply, _Chunk)
@@ -87,15 +86,13 @@ class StreamReader(Reader):
         self._read(chunk)
 
     def _read_end(self) -> None:
-        if self._reason is None:
-            self._fail("the upstream's stream ended without a finish reason")
-        elif self._reason in _FAILED:
+        if self._reason in _FAILED:
             self._fail(f"the upstream stopped with the finish reason `{self._reason}`")
         elif self._unnamed and self._reason not in _INCOMPLETE:
             self._fail("the upstream sent a tool call with no name")
         else:
             self._keep_details()
-            self._end(_INCOMPLETE.get(self._reason))
+            self._end(_INCOMPLETE.get(self._reason or ""))
 
     def _read(self, chunk: _Chunk) -> None:
         if chunk.usage:

@@ -55,12 +55,18 @@ class Reader(ABC):
         self._part = ""
         self._calls: list[OpenCall] = []
         self._call_ids: set[str] = set()
+        self._reason: str | None = None  # The protocol's own word for why the reply ended.
         self.usage: Json | None = None
         self.ended = False
 
     @property
     def response(self) -> Json:
         return self._builder.response
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether a stream that ended here would be a cut one."""
+        return not (self.ended or self._reason)
 
     def feed(self, data: bytes | None) -> list[Json]:
         """The events for the data of one SSE frame."""
@@ -74,7 +80,9 @@ class Reader(ABC):
 
     def finish(self) -> list[Json]:
         """The events still due when the upstream's stream has ended."""
-        if not self.ended:
+        if self.unfinished:
+            self._fail("the upstream's stream ended without saying why")
+        elif not self.ended:
             self._read_end()
         return self._drain()
 
@@ -85,11 +93,6 @@ class Reader(ABC):
         except (ValueError, msgspec.MsgspecError) as error:
             self._fail(f"the upstream sent a malformed reply: {error}")
         return self.finish()
-
-    def fail(self, message: str) -> list[Json]:
-        if not self.ended:
-            self._fail(message)
-        return self._drain()
 
     @abstractmethod
     def _read_frame(self, data: bytes) -> None: ...

@@ -1,0 +1,1 @@
+"""Gateways that translate between Responses, Chat Completions and Anthropic Messages."""
