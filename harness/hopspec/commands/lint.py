@@ -4,11 +4,10 @@ import shlex
 import sys
 import time
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 import click
 
-from hopspec.commands.options import Output, judging
+from hopspec.commands.options import Output, judging, protect
 from hopspec.errors import UsageError
 from hopspec.linting import lint
 from hopspec.requirements import REQUIREMENTS
@@ -28,12 +27,12 @@ def command(
     FILE holds the body of a reply, with or without the head that `curl -i` saves. `-` is standard
     input. -k selects requirements, such as 'usage/*'.
     """
+    protect(files, output.files.values())
     selected = _select(patterns)
     flags = ["--unfinished"] * unfinished + ["--codex-excludes"] * codex_excludes
     results = []
     for file in dict.fromkeys(files):
         name, began = "standard input" if file == "-" else file, time.monotonic()
-        _keep_from_reports(file, output)
         try:
             found = lint(
                 sys.stdin.buffer if file == "-" else file, finished=not unfinished, excluded=codex_excludes
@@ -61,8 +60,3 @@ def _select(patterns: tuple[str, ...]) -> set[str]:
             )
         selected |= matched
     return selected
-
-
-def _keep_from_reports(file: str, output: Output) -> None:
-    if Path(file).resolve() in {path.resolve() for path in output.files.values()}:
-        raise UsageError(f"a report would overwrite {file}")

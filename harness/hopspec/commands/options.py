@@ -4,7 +4,7 @@ import functools
 import os
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -37,9 +37,18 @@ class Output:
         try:
             reports.write(report, strict=self.strict, **self.files)
         finally:
-            width = min(shutil.get_terminal_size((100, 24)).columns, _WIDEST)
-            show(reports.terminal_text(report, verbose=self.verbose, strict=self.strict, width=width))
+            show(reports.terminal_text(report, verbose=self.verbose, strict=self.strict, width=page_width()))
         sys.exit(report.exit_status(self.strict))
+
+
+def protect(inputs: Iterable[str | Path], outputs: Iterable[Path]) -> None:
+    """Refuse to write a report over a file that the command reads."""
+    if both := {Path(path).resolve() for path in inputs} & {path.resolve() for path in outputs}:
+        raise UsageError(f"a report would overwrite {min(both)}")
+
+
+def page_width() -> int:
+    return min(shutil.get_terminal_size((100, 24)).columns, _WIDEST)
 
 
 def show(text: str) -> None:

@@ -96,7 +96,7 @@ def _dangling(report: Report) -> str:
     for violation in (violation for result in report.results for violation in result.violations):
         if violation.requirement not in report.requirements:
             return f"it does not describe the requirement {violation.requirement}"
-    for clients in (report.clients, *(requirement.clients for requirement in report.requirements.values())):
-        if absent := CLIENTS.keys() - clients.keys():
+    for clients in [list(report.clients), *(list(each.clients) for each in report.requirements.values())]:
+        if absent := CLIENTS.keys() - set(clients):
             return f"it says nothing of the client {min(absent)}"
     return ""

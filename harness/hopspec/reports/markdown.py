@@ -30,7 +30,7 @@ def markdown_text(report: Report, strict: bool) -> str:
     known = ((cause.violation.cause, cause.violation.known) for cause in summary.known)
     blocks += _section("Known failures", table(("Cause", "Reason"), known))
     groups = ((group.outcome, group.reason, ", ".join(group.ids)) for group in summary.groups)
-    blocks += _section("Not tested, or no longer failing", table(("Outcome", "Reason", "Scenarios"), groups))
+    blocks += _section(summary.groups_title, table(("Outcome", "Reason", "Scenarios"), groups))
     themes = ((theme, tally(counts)) for theme, counts in summary.themes.items())
     blocks += _section("Themes", table(("Theme", "Scenarios"), themes))
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -46,9 +46,8 @@ def table(heads: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
 def escape(text: str, *, in_table: bool = False) -> str:
     """One line of literal text. What stands between backticks stays code."""
     pieces = []
-    for is_code, run in groupby(
-        _spans(flat(text)), key=lambda span: span[0]
-    ):  # Touching spans would not close.
+    # Two code spans that touch would not close, so they become one.
+    for is_code, run in groupby(_spans(flat(text)), key=lambda span: span[0]):
         joined = "".join(piece for _, piece in run)
         pieces.append(_code(joined, in_table) if is_code else _SPECIAL.sub(r"\\\g<0>", joined))
     return "".join(pieces)

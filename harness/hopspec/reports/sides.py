@@ -32,7 +32,7 @@ class Pair(NamedTuple):
 
 
 def pairs_of(transcript: Transcript, violation: Violation) -> list[Pair]:
-    """With an upstream, each message beside what the gateway made of it. Else the request beside the reply."""
+    """Each message beside what the gateway made of it. With no upstream, the request beside the reply."""
     client, attempts = transcript.client, transcript.upstream
     if not attempts:
         row = Row([(_whole(client.request), False)], _reply(client.response, violation))

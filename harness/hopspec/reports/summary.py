@@ -96,9 +96,14 @@ class Summary:
     def partial(self) -> str:
         if not self.report.partial:
             return ""
-        if untested := len(self.report.results) - self.judged:
-            return f"This run is partial: {untested} of {plural(len(self.report.results), 'scenario')} not tested."
+        rows = len(self.report.results)
+        if untested := rows - self.judged:
+            return f"This run is partial: {untested} of {rows} not tested."
         return "This run is partial: some checks were left out."
+
+    @property
+    def groups_title(self) -> str:
+        return "Not tested" if all(group.outcome in UNTESTED for group in self.groups) else "Other results"
 
     @property
     def themes(self) -> dict[str, Counter[Outcome]]:
@@ -146,7 +151,7 @@ def _urgency(cause: Cause) -> tuple[bool, int]:
 
 
 def _groups(report: Report) -> list[Group]:
-    """A row can fail with no violation of its own: a known failure that now passes does."""
+    """A row that fails with only a reason is among them, so that no failure goes unshown."""
     groups: dict[tuple[Outcome, str], list[str]] = {}
     for result in report.results:
         explained = any(not violation.known for violation in result.violations)

@@ -1,12 +1,13 @@
 """The report as text. It ends with the verdict, which is what stays on the screen."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from click import style, unstyle
 
+from hopspec.reports.changes import Changes
 from hopspec.reports.excerpts import excerpt_lines, flat
-from hopspec.reports.summary import Cause, Summary, briefly, gravest, tally
+from hopspec.reports.summary import Cause, Summary, briefly, gravest, plural, tally
 from hopspec.results import Report, Result
 from hopspec.text import printable
 
@@ -27,7 +28,7 @@ _INDENT = 14
 def terminal_text(report: Report, *, verbose: bool = False, strict: bool = False, width: int = 100) -> str:
     """Styled with ANSI codes, which `click.echo` removes where they do not belong."""
     summary, page = Summary(report, strict), _Page(width)
-    sections = [
+    return _paragraphs(
         _heading(report),
         _rows(report) if verbose else [],
         *(page.cause(cause, report.command) for cause in summary.causes),
@@ -36,8 +37,7 @@ def terminal_text(report: Report, *, verbose: bool = False, strict: bool = False
         _themes(summary),
         _table({name: flat(value) for name, value in report.capabilities.items()}),
         _verdict(summary),
-    ]
-    return "\n\n".join(filter(None, ("\n".join(section) for section in sections)))
+    )
 
 
 def explain_result(report: Report, result: Result) -> str:
@@ -54,7 +54,30 @@ def explain_result(report: Report, result: Result) -> str:
     return unstyle("\n\n".join(sections))
 
 
-def badge(word: str, width: int = 0) -> str:
+def changes_text(old: Report, new: Report, changes: Changes, *, strict: bool, width: int) -> str:
+    page, status = _Page(width), changes.exit_status(strict)
+    runs = {"old": old, "new": new}
+    heading = _table({age: flat(f"{r.subject} (version {r.hopspec}, {r.date})") for age, r in runs.items()})
+    regressions = (
+        [*page.cause(cause, new.command), *page.field("new in", ", ".join(spread))]
+        for cause, spread in changes.regressions
+    )
+    lists = {"fixed": changes.fixed, "now tested": changes.added, "not retested": changes.lost}
+    notes = {name: flat(briefly(ids)) for name, ids in lists.items() if ids}
+    notes |= {name: f"{before} before, {after} now" for name, (before, after) in changes.verdicts.items()}
+    conclusion = {
+        0: style("No regression.", fg="green", bold=True),
+        1: style(f"{plural(len(changes.counted(strict)), 'regression')}.", fg="red", bold=True),
+        2: style(f"Could not judge: {plural(len(changes.lost), 'scenario')} not retested.", bold=True),
+    }[status]
+    return _paragraphs(heading, *regressions, [*_table(notes), conclusion])
+
+
+def _paragraphs(*sections: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, ("\n".join(section) for section in sections)))
+
+
+def _badge(word: str, width: int = 0) -> str:
     return style(word.upper().ljust(width), fg=COLOURS.get(word), bold=True)
 
 
@@ -64,25 +87,25 @@ class _Page:
 
     def cause(self, cause: Cause, command: str) -> Iterator[str]:
         violation, requirement = cause.violation, cause.requirement
-        yield f"{badge(cause.outcome)} {style(flat(cause.result.id), bold=True)}"
-        yield from self._field(violation.level, requirement.text)
-        yield from self._field("found", violation.message)
-        yield from self._field("at", cause.place)
+        yield f"{_badge(cause.outcome)} {style(flat(cause.result.id), bold=True)}"
+        yield from self.field(violation.level, requirement.text)
+        yield from self.field("found", violation.message)
+        yield from self.field("at", cause.place)
         for label, text in excerpt_lines(violation, self._width - 4):
             yield _label(label) + (text if label else style(text, fg="red", bold=True))
         for name, effect in cause.effects.items():
-            first, *rest = self._field(name, f"{effect.verdict}: {effect.note}")
+            first, *rest = self.field(name, f"{effect.verdict}: {effect.note}")
             yield first.replace(effect.verdict, style(effect.verdict, fg=COLOURS[effect.verdict]), 1)
             yield from rest
-        yield from self._field("fix", requirement.fix)
-        yield from self._field("known", violation.known)
-        yield from self._field("also in", briefly(cause.others))
+        yield from self.field("fix", requirement.fix)
+        yield from self.field("known", violation.known)
+        yield from self.field("also in", briefly(cause.others))
         yield _label("cause") + flat(violation.cause)
         if cause.result.rerun and command != "lint":
             yield _label("rerun") + flat(cause.result.rerun)  # Never wrapped, so that it can be pasted.
 
     def group(self, outcome: str, reason: str, ids: list[str], verbose: bool) -> Iterator[str]:
-        yield f"{badge(outcome)} {style(flat(', '.join(ids) if verbose else briefly(ids)), bold=True)}"
+        yield f"{_badge(outcome)} {style(flat(', '.join(ids) if verbose else briefly(ids)), bold=True)}"
         yield from self._wrap(reason, "  ", "  ")
 
     def known(self, causes: list[Cause]) -> Iterator[str]:
@@ -92,7 +115,7 @@ class _Page:
         for reason, keys in by_reason.items():
             yield from self.group("known", reason, keys, False)
 
-    def _field(self, label: str, text: str) -> Iterator[str]:
+    def field(self, label: str, text: str) -> Iterator[str]:
         for number, line in enumerate(self._wrap(text, " " * _INDENT, " " * _INDENT)):
             yield line if number else _label(label) + line[_INDENT:]
 
@@ -123,7 +146,7 @@ def _rows(report: Report) -> Iterator[str]:
     for result in report.results:
         causes = [violation.cause for violation in result.violations]
         note = briefly(causes) or result.reason.partition("\n")[0]
-        yield f"{badge(result.outcome, 7)} {flat(result.id)}" + (note and style(f"  {flat(note)}", dim=True))
+        yield f"{_badge(result.outcome, 7)} {flat(result.id)}" + (note and style(f"  {flat(note)}", dim=True))
 
 
 def _themes(summary: Summary) -> Iterator[str]:

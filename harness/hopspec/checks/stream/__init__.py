@@ -20,6 +20,7 @@ from hopspec.checks.stream.response_rules import (
     WHOLE_SECONDS,
 )
 from hopspec.checks.stream.stream_rules import (
+    CIPHERTEXT_KEPT,
     CREATED_FIRST,
     DONE_LAST,
     ERROR_FAILS,
@@ -57,6 +58,7 @@ from hopspec.checks.stream.stream_rules import (
 from hopspec.checks.stream.whole import check_response
 
 __all__ = [
+    "CIPHERTEXT_KEPT",
     "CREATED_FIRST",
     "DONE_LAST",
     "ENDING_EXPLAINED",

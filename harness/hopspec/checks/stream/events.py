@@ -7,15 +7,14 @@ from hopspec_wire.events import CALLS, PARTS, TERMINAL, Streamed
 ADDED, DONE = "response.output_item.added", "response.output_item.done"
 CREATED = "response.created"
 SNAPSHOTS = frozenset({CREATED, "response.queued", "response.in_progress", *TERMINAL})
-# The SDK's accumulator looks up the item of these events, and raises if it is not there.
-LOOKED_UP = frozenset(
-    {
-        "response.content_part.added",
-        "response.output_text.delta",
-        "response.output_text.done",
-        "response.function_call_arguments.delta",
-    }
-)
+# The SDK's accumulator looks up the item of these events, and raises without it or without these fields.
+LOOKED_UP = {
+    "response.content_part.added": ("part",),
+    "response.output_text.delta": ("content_index", "delta"),
+    "response.output_text.done": ("content_index",),
+    "response.function_call_arguments.delta": ("delta",),
+}
+NEEDED_BY_SDK = LOOKED_UP | dict.fromkeys(SNAPSHOTS, ("response",)) | {DONE: ("item",)}
 
 
 class Filling(NamedTuple):

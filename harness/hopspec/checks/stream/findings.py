@@ -7,6 +7,7 @@ from hopspec.checks.stream import response_rules, stream_rules
 from hopspec.requirements import Effect, Requirement
 from hopspec.results import Violation, worst
 from hopspec.text import around, one_line
+from hopspec_wire.jsontext import dumps
 
 MAX_CAUSES = 200
 ANY_EVENT = "*"
@@ -24,6 +25,7 @@ class Findings:
     def __init__(self) -> None:
         self.line = 1
         self.raw = b""
+        self.anchor = ""  # The id of the item in question, where the frame holds several.
         self._causes: dict[tuple[str, str], Violation] = {}
         self._spoiled: dict[str, Violation] = {}
 
@@ -50,7 +52,7 @@ class Findings:
         key = (requirement.id, detail)
         earlier = self._root(unless_spoiled) or self._causes.get(key)
         if earlier:
-            earlier.clients = {name: _worse(earlier.clients[name], effects[name]) for name in effects}
+            worsen(earlier, effects)
             return earlier
         line, excerpt = self._place(field, offset)
         expected, actual = texts or ("", excerpt)
@@ -67,9 +69,15 @@ class Findings:
         for kind in kinds:
             self._spoiled.setdefault(kind, root)
 
-    def has(self, *requirements: Requirement) -> bool:
-        ids = {requirement.id for requirement in requirements}
-        return any(id in ids for id, _ in self._causes)
+    def has(self, requirement: Requirement, *, detail: str | None = None) -> bool:
+        if detail is not None:
+            return (requirement.id, detail) in self._causes
+        return any(id == requirement.id for id, _ in self._causes)
+
+    def fold(self, root: Violation, requirement: Requirement, detail: str = "") -> None:
+        """A violation that was recorded on its own has turned out to follow from `root`."""
+        if consequence := self.withdraw(requirement, detail):
+            worsen(root, consequence.clients)
 
     def withdraw(self, requirement: Requirement, detail: str = "") -> Violation | None:
         return self._causes.pop((requirement.id, detail), None)
@@ -90,23 +98,29 @@ class Findings:
         """The line of the body that shows the fault, and an excerpt of it."""
         raw = self.raw
         if offset is None:
-            offset = _find_field(raw, field)
+            offset = _find_field(raw, self.anchor, field)
         start = max(raw.rfind(b"\n", 0, offset), raw.rfind(b"\r", 0, offset)) + 1
         text = next(iter(raw[start : offset + 1000].splitlines()), b"")
-        excerpt = around(text, offset - start, 40, 110) if offset - start > 80 else one_line(text, 150)
+        excerpt = around(text, offset - start, 25, 95) if offset - start > 60 else one_line(text, 120)
         return self.line + count_lines(raw[:start]), excerpt
 
 
-def _worse(first: Effect, second: Effect) -> Effect:
-    return first if worst((first.verdict, second.verdict)) == first.verdict else second
+def worsen(violation: Violation, effects: dict[str, Effect]) -> None:
+    """Keep the graver effect on each client."""
+    for client, effect in effects.items():
+        known = violation.clients[client].verdict
+        if worst((known, effect.verdict)) != known:
+            violation.clients[client] = effect
 
 
-def _find_field(raw: bytes, path: str) -> int:
+def _find_field(raw: bytes, anchor: str, path: str) -> int:
     """The offset of the deepest key of a dotted path that is there, or else of the data."""
     data = re.search(rb"(?:^|(?<=[\r\n]))data", raw)
     offset = data.start() if data else len(raw) - len(raw.lstrip())
+    if anchor and (named := raw.find(dumps(anchor), offset)) > 0:
+        offset = max(offset, raw.rfind(b'{"type"', offset, named), raw.rfind(b'{"id"', offset, named))
     for key in re.findall(r"[a-z_]+", path):
-        offset = max(offset, raw.find(b'"%b"' % key.encode(), offset))
+        offset = max(offset, raw.find(dumps(key), offset))
     return offset
 
 

@@ -5,7 +5,7 @@ import re
 
 from hopspec.checks.stream import stream_rules as rules
 from hopspec.checks.stream.fields import fault, kind_of, quoted
-from hopspec.checks.stream.findings import ANY_EVENT, Findings, count_lines
+from hopspec.checks.stream.findings import ANY_EVENT, Findings, count_lines, worsen
 from hopspec.checks.stream.lifecycle import Lifecycle
 from hopspec.requirements import works
 from hopspec.results import Violation
@@ -64,7 +64,7 @@ class StreamCheck:
         if frame.id:
             self._has_id = True
         if self._has_id and raw.startswith((b"\n", b"\r")):
-            self._empty("A blank line too many follows an `id:` line.", "after-id")
+            self._empty("A blank line too many follows an `id:` line.", "after-id", offset=0)
         if not frame.data:
             self._no_data(frame)
         elif frame.data.startswith(sse.DONE):
@@ -81,8 +81,7 @@ class StreamCheck:
     def _advance(self, frame: sse.Frame) -> None:
         self._found.line, self._found.raw = self._next_line, frame.raw
         self._next_line += count_lines(frame.raw)
-        if self._ended_by_cr:  # Codex holds a frame that ends in CR only until the next byte comes.
-            self._ended_by_cr = False
+        self._ended_by_cr = False  # Codex holds a frame that ends in CR only until the next byte comes.
 
     def _check_encoding(self, frame: sse.Frame) -> None:
         found, raw = self._found, frame.raw
@@ -115,9 +114,9 @@ class StreamCheck:
         elif stray := _STRAY_LINE.search(frame.raw.removeprefix(sse.BOM)):
             self._stray(stray.start())
 
-    def _empty(self, message: str, detail: str) -> None:
+    def _empty(self, message: str, detail: str, offset: int | None = None) -> None:
         if not self._lifecycle.unheard:
-            root = self._found.note(rules.NO_EMPTY_FRAME, message, detail)
+            root = self._found.note(rules.NO_EMPTY_FRAME, message, detail, offset=offset)
             self._found.spoil(_types_in(self._found.raw), root)
 
     def _stray(self, offset: int) -> None:
@@ -163,13 +162,13 @@ class StreamCheck:
         chat = ": it is a Chat Completions chunk" if "choices" in event else ""
         root = self._found.note(rules.EVENT_TYPE, f"An event's `type` {fault(event, 'type', str)}{chat}.")
         if not self._lifecycle.started:
-            self._found.note(rules.EVENT_TYPE, "", sdk=rules.RAISES)
-        self._found.spoil(_types_in(frame.event or b"") or ([] if frame.event else [ANY_EVENT]), root)
+            worsen(root, {"openai-python": rules.RAISES})
+        self._found.spoil(_types_in(frame.event or b"") or [ANY_EVENT], root)
         return None
 
     def _misnamed(self, frame: sse.Frame, kind: str) -> None:
         if frame.event in (None, b"", b"message"):  # `message` is what a frame without the line is called.
-            if kind.startswith("response."):
+            if kind.startswith("response.") and not self._found.has(rules.EVENT_LINE, detail=""):
                 self._found.note(rules.EVENT_LINE, f"No `event:` line names the event {quoted(kind)}.")
         elif kind.startswith("response.") or _EVENT_TYPE.match(frame.event or b""):
             name = quoted((frame.event or b"").decode(errors="replace"))

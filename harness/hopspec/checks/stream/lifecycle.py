@@ -2,12 +2,13 @@
 
 from hopspec.checks.stream import response_rules
 from hopspec.checks.stream import stream_rules as rules
-from hopspec.checks.stream.events import ADDED, CREATED, DONE, FIELDS, FILLINGS, LOOKED_UP, SNAPSHOTS
+from hopspec.checks.stream.events import ADDED, CREATED, DONE, FIELDS, FILLINGS, NEEDED_BY_SDK, SNAPSHOTS
 from hopspec.checks.stream.fields import fault, objects, quoted, string
 from hopspec.checks.stream.final import check_final
 from hopspec.checks.stream.findings import Findings
 from hopspec.checks.stream.items import Items
 from hopspec.checks.stream.shapes import UNREAD, check_ending, check_envelope, check_output
+from hopspec.checks.stream.texts import Run
 from hopspec.checks.stream.usage import check_usage
 from hopspec.requirements import Effect, breaks, degraded, works
 from hopspec_wire.events import TERMINAL
@@ -39,11 +40,15 @@ class Lifecycle:
         self._sequence: int | None = None
         self._missteps = 0
         self._ending = ""
+        self._overrun = False  # A second response follows the ending: nothing more needs to be said.
         self._error: Json | None = None
         self._last = ""
+        self._run: Run | None = None
 
     def event(self, event: Json) -> None:
-        kind = event["type"]
+        if self._run and self._continues(self._run, event):
+            return
+        kind, self._run = event["type"], None
         fields = FIELDS.get(kind)
         if not self.started:
             self._first(kind)
@@ -51,10 +56,11 @@ class Lifecycle:
             if kind == "error":
                 self.error(event)
             return
-        if self._begins_again(kind, event):
+        if not self._overrun and self._begins_again(kind, event):
             self._splice(event)
-        elif self.ended:
-            self._after_end(kind, event)
+        if self.ended:
+            if not self._overrun:
+                self._after_end(kind, event)
             return
         self._last = kind
         self._check_sequence(kind, event)
@@ -62,7 +68,7 @@ class Lifecycle:
             if type(event.get(field)) is not expected:
                 self._bad_field(kind, event, field, expected)
         if kind in FILLINGS:
-            self._items.fill(kind, event)
+            self._fill(kind, event)
         elif kind in SNAPSHOTS:
             self._snapshot(kind, event)
         elif kind in (ADDED, DONE) and isinstance(event.get("item"), dict):
@@ -81,7 +87,7 @@ class Lifecycle:
         if self._error:
             message = "The stream ends after an error event, without `response.failed`."
             codex = breaks("Ignores the error, so its message is lost, and sends the request again.")
-            sdk = degraded("Raises `APIError`.") if self._error.get("error") else None
+            sdk = breaks("Raises `APIError`.") if self._error.get("error") else None
             self._found.note(rules.TERMINAL_EVENT, message, codex=codex, sdk=sdk)
         else:
             after = (
@@ -90,8 +96,22 @@ class Lifecycle:
             self._found.note(rules.TERMINAL_EVENT, f"The stream ends {after}.", unless_spoiled=TERMINAL)
 
     def finish(self) -> None:
-        if self._missteps <= 2 and self._found.has(*_DISORDER):
+        if self._missteps <= 2 and any(map(self._found.has, _DISORDER)):
             self._found.withdraw(rules.SEQUENCE_RISES)
+
+    def _fill(self, kind: str, event: Json) -> None:
+        text = self._items.fill(kind, event).texts.open
+        self._run = text and Run(event, text)
+
+    def _continues(self, run: Run, event: Json) -> bool:
+        """Nearly every event is a delta like the one before, in which only the number needs a check."""
+        number = event.get("sequence_number")
+        if type(number) is int:
+            if self._sequence is None or number <= self._sequence or not run.take(event):
+                return False
+            self._sequence = number
+            return True
+        return number is None and not run.numbered and run.take(event)
 
     def _first(self, kind: str) -> None:
         self.started = True
@@ -103,7 +123,7 @@ class Lifecycle:
             self._found.note(rules.CREATED_FIRST, message, unless_spoiled=[CREATED])
 
     def _begins_again(self, kind: str, event: Json) -> bool:
-        """A gateway that retries may hide the second `response.created`, but not the numbers starting anew."""
+        """A gateway that retries may hide the second `response.created`, but its numbers start anew."""
         if kind == CREATED:
             return self._id is not _NOT_SEEN and (
                 self._other_id(event) or self.ended or bool(self._items.all)
@@ -130,9 +150,8 @@ class Lifecycle:
         noticed = (self._other_id(event) or self._items.all) and not self.unheard
         sdk = None if noticed else works()
         self._found.note(rules.ONE_RESPONSE, "A second response begins here.", codex=codex, sdk=sdk)
-        self._found.withdraw(rules.DONE_LAST)
+        self._overrun = self.ended
         self._items, self._id, self._sequence, self._error = Items(self._found), _NOT_SEEN, None, None
-        self.ended, self._ending = False, ""
 
     def _after_end(self, kind: str, event: Json) -> None:
         message = f"`{kind}` comes after `response.{self._ending}`."
@@ -143,7 +162,12 @@ class Lifecycle:
         elif kind in SNAPSHOTS and self._other_id(event) and not self.unheard:
             self._found.note(rules.RESPONSE_ID_STABLE, f"{message} It has another response id.", field="id")
         elif not (self._found.has(rules.ITEM_DONE) and kind not in SNAPSHOTS):
-            self._found.note(rules.EVENT_ORDER, message, "after-end")
+            sdk = (
+                degraded("Yields the delta, which the final response lacks.")
+                if kind.endswith(".delta")
+                else None
+            )
+            self._found.note(rules.EVENT_ORDER, message, "after-end", sdk=None if self.unheard else sdk)
 
     def _check_sequence(self, kind: str, event: Json) -> None:
         number = event.get("sequence_number")
@@ -158,25 +182,16 @@ class Lifecycle:
             self._found.note(rules.SEQUENCE_PRESENT, message, field="sequence_number")
 
     def _bad_field(self, kind: str, event: Json, field: str, expected: type) -> None:
-        message = f"In `{kind}`, `{field}` {fault(event, field, expected)}."
-        sdk: Effect | None = None
-        if field == "output_index":
-            if kind not in (ADDED, DONE) and kind not in LOOKED_UP:
-                self._found.note(rules.EVENT_FIELDS, message, field, field=field)
-                return
-            sdk = works()  # Whether it raises shows when the item is looked up.
-        elif field in ("item", "delta") and kind != DONE and kind not in LOOKED_UP:
-            sdk = degraded("Yields the event without it.")
-        elif field not in ("response", "item") and not (
-            kind in LOOKED_UP
-            and field in ("delta", "part", "content_index")
-            and (field, kind) != ("content_index", "response.content_part.added")
-        ):
-            self._found.note(rules.EVENT_FIELDS, message, field, field=field)
+        found, message = self._found, f"In `{kind}`, `{field}` {fault(event, field, expected)}."
+        raises = field in NEEDED_BY_SDK.get(kind, ()) or (field == "item" and event.get(field) is not None)
+        if not raises and field not in ("item", "delta"):
+            found.note(rules.EVENT_FIELDS, message, field, field=field)
             return
         codex = rules.RETRIES if kind == "response.completed" else None
-        root = self._found.note(rules.EVENT_PAYLOAD, message, field, field=field, codex=codex, sdk=sdk)
-        self._found.spoil(["output_index" if field == "output_index" else kind], root)
+        sdk = None if raises else degraded("Yields the event without it.")
+        found.spoil(
+            [kind], found.note(rules.EVENT_PAYLOAD, message, field, field=field, codex=codex, sdk=sdk)
+        )
 
     def _snapshot(self, kind: str, event: Json) -> None:
         if kind in TERMINAL:
@@ -185,6 +200,10 @@ class Lifecycle:
         if not isinstance(response, dict):
             return
         check_envelope(response, self._found, excluded=self._excluded)
+        if (output := response.get("output")) and not isinstance(output, list):
+            message = f"In `{kind}`, `output` {fault(response, 'output', list)}."
+            root = self._found.note(rules.EVENT_PAYLOAD, message, "output", field="output")
+            self._found.fold(root, response_rules.RESPONSE_FIELDS, "output")
         self._check_id(kind, event)
         if self.ended:
             self._check_ending(response)
@@ -207,7 +226,8 @@ class Lifecycle:
         if self._id is _NOT_SEEN:
             self._id = response.get("id")
             if kind == CREATED:
-                self._items.presume(objects(response, "output"))
+                for index, item in enumerate(objects(response, "output")):  # To the SDK, these are added.
+                    self._items.add({"output_index": index, "item": item})
 
     def _check_ending(self, response: Json) -> None:
         found, completed = self._found, self._ending == "completed"

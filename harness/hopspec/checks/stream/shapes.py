@@ -36,8 +36,13 @@ _ESSENTIAL: dict[str, dict[str, Kinds]] = {
     "reasoning": {"summary": (list,), "content": (list, NULL), "encrypted_content": _MAYBE_TEXT},
     "compaction": {"encrypted_content": _TEXT},
 }
+_PARTS_OF = {
+    ("message", "content"): ("output_text", "refusal"),
+    ("reasoning", "summary"): ("summary_text",),
+    ("reasoning", "content"): ("reasoning_text",),
+}
 _ALSO_REQUIRED = {"message": ("id", "status"), "reasoning": ("id",), "compaction": ("id",)}
-_NOT_THE_ANSWER = ("id", "role", "namespace")
+_NOT_THE_ANSWER = ("id", "status", "role", "namespace", "content.annotations", "content.logprobs")
 
 
 def check_envelope(response: Json, found: Findings, *, excluded: bool = False) -> None:
@@ -79,16 +84,20 @@ def check_output(response: Json, found: Findings, *, whole: bool) -> None:
     output = response.get("output")
     for item in output if isinstance(output, list) else ():
         if isinstance(item, dict):
+            found.anchor = string(item, "id")
             check_item(item, "final" if whole else "added", found)
+            found.anchor = ""
         else:
             message = f"`output` holds {kind_of(item)}, not an item."
-            found.note(rules.ITEM_USABLE, message, "output", field="output", codex=UNREAD)
+            root = found.note(rules.ITEM_USABLE, message, "output", field="output", codex=UNREAD)
+            found.spoil(["output"], root)
 
 
 def check_item(item: Json, view: View, found: Findings) -> None:
     kind = string(item, "type")
     if not kind:
-        _unusable(found, view, "item", "type", fault(item, "type", str) or "is empty")
+        seeming = "reasoning" if "summary" in item else "item"
+        _unusable(found, view, seeming, "type", fault(item, "type", str) or "is empty")
     if kind not in _ESSENTIAL:
         return
     for field, problem in _essential_faults(item, kind):
@@ -100,7 +109,11 @@ def check_item(item: Json, view: View, found: Findings) -> None:
     if view == "added":
         return
     for part in objects(item, "content"):
-        if part.get("type") == "output_text" and (problem := fault(part, "annotations", list)):
+        if (
+            kind == "message"
+            and part.get("type") == "output_text"
+            and (problem := fault(part, "annotations", list))
+        ):
             _incomplete(found, kind, "content.annotations", problem)
     if kind == "message" and item.get("phase") not in (None, "commentary", "final_answer"):
         message = f"A message's `phase` is {quoted(item['phase'])}."
@@ -108,12 +121,13 @@ def check_item(item: Json, view: View, found: Findings) -> None:
     _check_ids(item, kind, found)
 
 
-def check_unique(item: Json, seen: set[tuple[str, str]], found: Findings, *, streamed: bool) -> None:
-    """`seen` holds the ids of the items before this one. A call's output rightly repeats its `call_id`."""
-    is_call = string(item, "type") in CALLS
-    for field in ("call_id", "id") if is_call else ("id",):
+def check_unique(item: Json, seen: dict[tuple[str, str], str], found: Findings, *, streamed: bool) -> None:
+    """`seen` holds the type of each earlier item by its ids. A call's output rightly repeats its `call_id`."""
+    kind = string(item, "type")
+    fields = ("call_id", "id") if kind in CALLS else ("id",)
+    for field in fields:
         if (key := (field, string(item, field))) in seen and key[1]:
-            raises = streamed and is_call == (field == "call_id")  # The SDK knows a call by its `call_id`.
+            raises = streamed and seen[key] == kind and field == fields[0]  # The SDK knows an item by these.
             found.note(
                 rules.IDS_UNIQUE,
                 f"Two items have the `{field}` {quoted(key[1])}.",
@@ -123,11 +137,11 @@ def check_unique(item: Json, seen: set[tuple[str, str]], found: Findings, *, str
                 sdk=None if raises else degraded("Returns both items under one id, which OpenAI refuses."),
             )
             return
-        seen.add(key)
+        seen[key] = kind
 
 
 def _essential_faults(item: Json, kind: str) -> Iterator[tuple[str, str]]:
-    for field, kinds in {"id": _MAYBE_TEXT, **_ESSENTIAL[kind]}.items():
+    for field, kinds in {"id": _MAYBE_TEXT, "status": _MAYBE_TEXT, **_ESSENTIAL[kind]}.items():
         value = item.get(field)
         if problem := fault(item, field, *kinds):
             yield field, problem
@@ -147,8 +161,13 @@ def _part_fault(part: object, kind: str, holder: str) -> tuple[str, str] | None:
     if part["type"] == "text" and (kind, holder) != ("reasoning", "content"):
         return ".type", 'is "text", as in Chat Completions'
     how = PARTS.get(part["type"])
+    if how and part["type"] not in _PARTS_OF[kind, holder]:
+        return ".type", f"is {quoted(part['type'])}, which belongs elsewhere"
     if how and (problem := fault(part, how.field, str)):
         return f".{how.field}", problem
+    for field in ("annotations", "logprobs") if part["type"] == "output_text" else ():
+        if problem := fault(part, field, list, NULL):
+            return f".{field}", problem
     return None
 
 

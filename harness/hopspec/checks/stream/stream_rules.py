@@ -8,6 +8,7 @@ _CODEX = "Observed with Codex"
 _TYPES = "The OpenAI Python SDK's event types"
 RETRIES = breaks("Sends the request again, at full price, and fails the turn when its retries run out.")
 RAISES = breaks("`responses.stream()` raises an exception.")
+NOT_STREAMED = degraded("Code that shows the deltas as they come shows nothing of it.")
 _BOTH_RAISE = breaks("Both `create(stream=True)` and `responses.stream()` raise an exception.")
 
 IS_SSE = must(
@@ -265,6 +266,14 @@ REASONING_CLOSED = should(
     codex=degraded("Follows one open item at a time, and gets the reasoning after the answer has begun."),
     sdk=works(),
     fix="Send the reasoning item's done events before you announce the message.",
+)
+CIPHERTEXT_KEPT = should(
+    "stream/ciphertext-in-both",
+    "Reasoning that has `encrypted_content` has it both when it is done and in the final `output`.",
+    source=_CODEX,
+    codex=degraded("Reads the finished item alone, so the model loses its reasoning in the next turn."),
+    sdk=degraded("The final response has no ciphertext to send back in the next turn."),
+    fix="Put the ciphertext in both. The two may differ.",
 )
 FINAL_OUTPUT = must(
     "stream/final-output",

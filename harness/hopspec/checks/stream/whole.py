@@ -50,7 +50,8 @@ def _check(response: Json, found: Findings, excluded: bool) -> None:
     if status in ("completed", "incomplete", "failed"):
         check_ending(response, status, found, codex=UNREAD)
     check_output(response, found, whole=completed)
-    items, seen = objects(response, "output"), set[tuple[str, str]]()
+    items = objects(response, "output")
+    seen: dict[tuple[str, str], str] = {}
     for item in items:
         check_unique(item, seen, found, streamed=False)
     check_usage(response, found, produced=bool(items) and (completed or status == "incomplete"), codex=UNREAD)
