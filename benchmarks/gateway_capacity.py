@@ -62,11 +62,8 @@ def main(streams: int, deltas: int) -> None:
             statistics.median, zip(*(start_up(upstream.base_url) for _ in range(5)), strict=True)
         )
         with gateway_subjects.hopspec(upstream.base_url) as subject:
-            began = time.perf_counter()
             bodies, peak = asyncio.run(hold(subject, streams, all_open))
-            click.echo(
-                f"{streams} streams took {time.perf_counter() - began:.1f} s and {cpu_seconds(subject.pid):.1f} s of CPU"
-            )
+            click.echo(f"{streams} streams of {deltas} deltas took {cpu_seconds(subject.pid):.1f} s of CPU")
     lost = sum(not is_whole(body, deltas) for body in bodies)
     figures = [
         ("start, s", start, 0.4),

@@ -12,6 +12,7 @@ from load import MODEL, PEERS, Subject, free_port, started
 
 KEY = "sk-benchmark-client"
 _AUTHORIZED = {"Authorization": f"Bearer {KEY}"}
+_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}  # Cached, as in an ordinary install.
 _LITELLM_OFFLINE = (
     "LITELLM_LOCAL_MODEL_COST_MAP",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS",
@@ -52,7 +53,7 @@ def hopspec(upstream: str, channel: str = "native_passthrough = true") -> Iterat
     """
     with (
         _written("gateway.toml", config) as path,
-        started([sys.executable, "-m", "hopspec_gateway", "serve", "--config", path], port) as pid,
+        started([sys.executable, "-m", "hopspec_gateway", "serve", "--config", path], port, _BYTECODE) as pid,
     ):
         yield Subject("hopspec", pid, _url(port), _AUTHORIZED)
 

@@ -76,13 +76,14 @@ class Affinity:
         self._routes = routes
 
     def remember(self, call: Call, route: Route, kind: str, value: str) -> None:
-        if kind == "item" and call.body.get("store") is False:
+        # A compaction's reply repeats the caller's own items, which is no proof of owning them.
+        if kind == "item" and not (call.stored and call.endpoint == "responses"):
             return
         record = (_digest(kind, value), route.channel.name, call.key.name, time.time())
         self._store.write("REPLACE INTO issued VALUES (?, ?, ?, ?)", record)
 
     def stick(self, call: Call, route: Route) -> None:
-        if call.conversation:
+        if call.conversation and call.endpoint != "alpha/search":  # A search builds no cache to stay with.
             self.remember(call, route, "conversation", f"{call.key.name}\n{call.conversation}")
 
     def claims(self, call: Call, pool: Pool) -> Claims:

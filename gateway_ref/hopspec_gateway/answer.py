@@ -1,8 +1,9 @@
 """Reads a reply just far enough to know whether the client should get it or another channel be tried."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import mktime_tz, parsedate_tz
+from email.utils import parsedate_to_datetime
 from urllib.parse import quote
 
 from hopspec_gateway.carriers.base import Attempt
@@ -67,8 +68,9 @@ class Answer:
         hint = self.headers.get("Retry-After", "").strip() if self.status in (429, 503, 529) else ""
         if hint.replace(".", "", 1).isdecimal():
             return float(hint)
-        moment = parsedate_tz(hint)
-        return max(mktime_tz(moment) - time.time(), 0) if moment and moment[0] < 9999 else 0
+        with suppress(ValueError, OverflowError):
+            return max(parsedate_to_datetime(hint).timestamp() - time.time(), 0)
+        return 0
 
 
 async def receive(reply: Reply, attempt: Attempt) -> Answer:

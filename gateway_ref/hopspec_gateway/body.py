@@ -19,6 +19,9 @@ from hopspec_wire.sse import BOM
 # a field, the upstream must not be able to read another value from the same bytes.
 _DECISIVE = frozenset({"model", "stream", "input", "previous_response_id"})
 
+MAX_FIELDS = 1000
+MAX_ELEMENTS = 200_000
+
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _KEY = re.compile(rb"[ \t\r\n]*[{,][ \t\r\n]*(%b)[ \t\r\n]*:[ \t\r\n]*" % _STRING)
 _END = re.compile(rb"[ \t\r\n]*}[ \t\r\n]*")
@@ -26,6 +29,7 @@ _top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 
+Pieces = list[bytes | memoryview]
 Field = tuple[str, int, int, int]  # Its name, where its key starts, and where its value starts and ends.
 
 
@@ -74,9 +78,11 @@ class Body:
         if not self.raw.startswith(b"[", start):
             return []
         try:
-            return [bytes(element) for element in _list(memoryview(self.raw)[start:end])]
+            found: list[Any] = _list(memoryview(self.raw)[start:end])
         except msgspec.DecodeError:  # A lone surrogate escape.
-            return [dumps(element) for element in self.get(name)]
+            found = list(map(dumps, self.get(name)))
+        _check_count(len(found), MAX_ELEMENTS, f"elements in `{name}`")
+        return list(map(bytes, found))
 
     def json(self) -> Json:
         """The whole request, parsed anew for each caller."""
@@ -85,9 +91,13 @@ class Body:
 
     def edited(self, changes: Mapping[str, bytes | None]) -> bytes:
         """The body with top-level fields set to JSON text, or removed for None. New ones go last."""
+        return b"".join(self.pieces(changes))
+
+    def pieces(self, changes: Mapping[str, bytes | None]) -> Pieces:
+        """The same as `edited`, without a copy."""
         view, fields = memoryview(self.raw), self._fields
         closing = fields[-1][3] if fields else self.raw.rindex(b"}")
-        parts: list[bytes | memoryview] = [view[: fields[0][1] if fields else closing]]
+        parts: Pieces = [view[: fields[0][1] if fields else closing]]
         previous_end = 0
         for name, key, start, end in fields:
             value = changes.get(name, view[start:end])
@@ -97,7 +107,11 @@ class Body:
         for name, value in changes.items():
             if value is not None and name not in self.spans:
                 parts += (b"," if len(parts) > 1 else b"", dumps(name), b":", value)
-        return b"".join([*parts, view[closing:]])
+        return [*parts, view[closing:]]
+
+    def release(self) -> None:
+        """Give up the bytes, which a stream of many minutes has no more use for."""
+        self.raw, self._fields, self.spans = b"{}", [], {}
 
     def _refuse_ambiguity(self, folded: list[str]) -> None:
         for name in _DECISIVE:
@@ -108,6 +122,11 @@ class Body:
 
 def array(elements: list[bytes]) -> bytes:
     return b"[%b]" % b",".join(elements)
+
+
+def _check_count(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise Refusal(413, "request_too_large", f"The request has more than {limit} {what}.")
 
 
 def _parse(text: bytes) -> Any:
@@ -126,6 +145,7 @@ def _index_quickly(raw: bytes) -> list[Field] | None:
         values = _top_level(raw)
     except msgspec.DecodeError:
         return None
+    _check_count(len(values), MAX_FIELDS, "top-level fields")
     fields, at = [], 0
     for name, value in values.items():
         key = _KEY.match(raw, at)
@@ -144,4 +164,5 @@ def _index(raw: bytes) -> list[Field]:
     while key := _KEY.match(raw, at):
         _, at = _skip_value(text, key.end())
         fields.append((loads(key[1]), key.start(1), key.end(), at))
+        _check_count(len(fields), MAX_FIELDS, "top-level fields")
     return fields

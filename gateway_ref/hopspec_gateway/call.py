@@ -26,14 +26,20 @@ class Call:
     headers: MultiMapping[str]
     query: str = ""
     socket: "SocketTurn | None" = None  # For a turn that came over a WebSocket.
+    translated: bool = False  # The client spoke another protocol.
     model: str = field(init=False)
     stream: bool = field(init=False)
+    stored: bool = field(init=False)
     conversation: str | None = field(init=False)
 
     def __post_init__(self) -> None:
         self.model = self.body.text("model") or ""
         self.stream = self.body.get("stream") is True
+        self.stored = self.body.get("store") is not False
         self.conversation = self._conversation()
+
+    def passes_through(self, channel: Channel) -> bool:
+        return channel.is_native(self.protocol.name) and not self.translated
 
     def _conversation(self) -> str | None:
         for name in SESSION_HEADERS:

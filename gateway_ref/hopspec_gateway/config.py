@@ -48,6 +48,7 @@ class Key(Credentialed, kw_only=True):
     models: list[str] | None = None
     expires: Any = None  # A TOML date or date-time; an aware datetime once loaded.
     spend_limit: Decimal | None = None
+    public_events_only: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -22,6 +22,7 @@ from hopspec_gateway.keepalive import Keepalive
 from hopspec_gateway.ledger import Row, label
 from hopspec_gateway.leg import Leg
 from hopspec_gateway.protocols.base import Usage
+from hopspec_gateway.public_events import PublicEvents
 from hopspec_gateway.stream import Stream
 from hopspec_wire.jsontext import dumps
 
@@ -31,6 +32,8 @@ class Exchange:
         self._gateway = gateway
         self._sink = sink
         self._row = Row(call.key.name, call.endpoint, label(call.model))
+        if call.key.public_events_only and call.protocol.name == "responses":
+            sink = PublicEvents(sink)
         self._failover = Failover(gateway, call, sink, self._row.attempts)
         self._begun: tuple[Sink, Stream] | None = None
         self._terminal_sent = False
@@ -66,6 +69,9 @@ class Exchange:
         frames, stream.held = stream.held, b""
         if not stream.over:
             leg.answering()
+            if not leg.attempt.call.socket:  # A socket's next turn continues this request.
+                leg.attempt.call.body.release()
+                leg.attempt.body.release()
             with Keepalive(
                 leg.route.channel.timeouts.keepalive, lambda: sink.write(meter.keepalive())
             ) as alive:

@@ -38,7 +38,7 @@ class Failover:
             record: Json = {"channel": target.route.channel.name, "model": target.model, "outcome": "skipped"}
             self._attempts.append(record)
             try:
-                if chosen := await self._try(self._leg(target, claims, record)):
+                if chosen := await self._try(self._leg(target, claims, record), target is targets[-1]):
                     return chosen
             except CannotCarry as refusal:
                 record["error"] = refusal.code
@@ -86,14 +86,14 @@ class Failover:
             body = pivot.front.body_for(route.channel, body, record)
         return Leg(Attempt(call, target, body, call.stream, record, claims.foreign_turn(route)), sink)
 
-    async def _try(self, leg: Leg) -> tuple[Leg, Answer] | None:
+    async def _try(self, leg: Leg, last: bool) -> tuple[Leg, Answer] | None:
         if not leg.route.breaker.enter(leg):
             leg.attempt.record["error"] = "breaker_open"
             self._resting.append(leg.route)
             return None
         earlier, self.leg = self.leg, leg
         try:
-            answer = await leg.open()
+            answer = await leg.open(last)
         except CannotCarry:
             self.leg = earlier
             await leg.close()

@@ -20,7 +20,9 @@ class Pivot:
 
         self.front: Front = translation.front(call)
         body = Body.of(self.front.request)
-        self.call = replace(call, protocol=Responses, endpoint="responses", body=body, query="")
+        self.call = replace(
+            call, protocol=Responses, endpoint="responses", body=body, query="", translated=True
+        )
         self._sink = sink
 
     async def whole(self, status: int, headers: Headers, body: bytes) -> None:

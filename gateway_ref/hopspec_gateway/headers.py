@@ -5,7 +5,7 @@ from urllib.parse import unquote_plus, urlsplit
 
 from multidict import CIMultiDict, MultiMapping
 
-from hopspec_gateway.call import SESSION_HEADERS
+from hopspec_gateway.call import SESSION_HEADERS, Call
 from hopspec_gateway.config import Channel
 from hopspec_gateway.reply import Headers
 
@@ -40,10 +40,10 @@ _PUBLIC_ANTHROPIC = _PUBLIC | {"anthropic-version", "anthropic-beta"}
 _SHORTEST_SECRET = 5  # Replacing a placeholder key such as `x` would only shred the message.
 
 
-def for_upstream(received: MultiMapping[str], client_key: str, protocol: str, channel: Channel) -> Headers:
+def for_upstream(call: Call, channel: Channel) -> Headers:
     """A native channel gets every end-to-end header, since Codex's backend routes on its own ones."""
-    native = channel.is_native(protocol)
-    public = _PUBLIC_ANTHROPIC if protocol == channel.protocol == "anthropic" else _PUBLIC
+    received, client_key, native = call.headers, call.key.key or "", call.passes_through(channel)
+    public = _PUBLIC_ANTHROPIC if call.protocol.name == channel.protocol == "anthropic" else _PUBLIC
     dropped = _NOT_UPSTREAM | _connection_scoped(received) if "connection" in received else _NOT_UPSTREAM
     return CIMultiDict(
         [

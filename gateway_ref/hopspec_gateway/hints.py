@@ -23,7 +23,7 @@ def configured_mode(call: Call, target: "Target") -> cache_hints.Mode | None:
 def decide(call: Call, target: "Target", body: Body, sent: Headers) -> cache_hints.Decision | None:
     """None where the request is to be left as it came."""
     channel, mode = target.route.channel, configured_mode(call, target)
-    untouched = mode is None and channel.is_native(call.protocol.name)
+    untouched = mode is None and call.passes_through(channel)
     if untouched or channel.protocol == "anthropic" or call.endpoint == "alpha/search":
         return None
     session = call.conversation or body.text(cache_hints.KEY)

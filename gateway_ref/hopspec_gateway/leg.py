@@ -29,12 +29,15 @@ class Leg:
     def usage(self) -> Usage:
         return self._answer.meter.usage if self._answer else self._spent
 
-    async def open(self) -> Answer:
-        """Ask the upstream, and read until its answer can be judged. The client is sent nothing."""
+    async def open(self, last: bool) -> Answer:
+        """Ask the upstream, and read until its answer can be judged. The client is sent nothing.
+
+        The `last` channel's first events are not held back, since there is nothing to fail over to.
+        """
         record, started = self.attempt.record, time.monotonic()
         record["outcome"] = None
         try:
-            return await self._open()
+            return await self._open(last)
         except CannotCarry as refusal:
             record |= {"outcome": "skipped", "error": refusal.code}
             raise
@@ -76,14 +79,14 @@ class Leg:
             await self._answer.stream.close()
         await self.attempt.close()
 
-    async def _open(self) -> Answer:
+    async def _open(self, last: bool) -> Answer:
         attempt, timeouts = self.attempt, self.route.channel.timeouts
         reply = await self._send()
         attempt.replies.append(reply)
         attempt.record["status"] = reply.status
         answer = self._answer = await receive(reply, attempt)
         if stream := answer.stream:
-            await stream.open(timeouts.hold, timeouts.keepalive)
+            await stream.open(0 if last else timeouts.hold, timeouts.keepalive)
             if (
                 stream.cause and not answer.meter.begun
             ):  # There is no stream to close, so a status can say it.

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import resource
 import signal
+from collections import Counter
 from contextlib import suppress
 
 from aiohttp import web
@@ -105,7 +106,8 @@ class Server:
     def _look_up(self, request: web.BaseRequest, endpoint: str) -> Json:
         if request.method in ("GET", "HEAD"):
             if endpoint == "health":
-                return {"status": "ok"}
+                states = Counter(route.breaker.state for route in self.gateway.routes.values())
+                return {"status": "ok", "breakers": states}
             if endpoint == "models":
                 return models.listing(self.gateway, request)
         if endpoint in ENDPOINTS:

@@ -8,10 +8,12 @@ from typing import Any
 from weakref import WeakSet
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 from aiohttp.connector import Connection
 from yarl import URL
 
 from hopspec_gateway import headers
+from hopspec_gateway.body import Pieces
 from hopspec_gateway.config import Channel
 from hopspec_gateway.errors import UpstreamFailure
 from hopspec_gateway.reply import MAX_HELD_BYTES, Headers, Reply, cut_short
@@ -45,7 +47,7 @@ class Upstream:
         return sent
 
     async def post(
-        self, url: URL, sent: Headers, body: bytes, patience: float, on_resend: Callable[[], None] | None
+        self, url: URL, sent: Headers, body: Pieces, patience: float, on_resend: Callable[[], None] | None
     ) -> Reply:
         """`patience` is how long the first byte of the reply's body may take.
 
@@ -81,8 +83,8 @@ class Upstream:
         for session in self._sessions.values():
             await session.close()
 
-    def _post(self, use: str, url: URL, sent: Headers, body: bytes) -> Awaitable[aiohttp.ClientResponse]:
-        return self._session(use).post(url, headers=sent, data=body, allow_redirects=False)
+    def _post(self, use: str, url: URL, sent: Headers, body: Pieces) -> Awaitable[aiohttp.ClientResponse]:
+        return self._session(use).post(url, headers=sent, data=_Payload(body), allow_redirects=False)
 
     def _session(self, use: str) -> aiohttp.ClientSession:
         if use not in self._sessions:
@@ -119,6 +121,20 @@ def failure(error: Exception) -> UpstreamFailure:
     if isinstance(error, TimeoutError):
         return UpstreamFailure("upstream_timeout", "The upstream was silent for too long.", 504)
     return cut_short()
+
+
+class _Payload(aiohttp.Payload):
+    """Joined only as it is written, so that a request which waits for its connection is not held twice."""
+
+    def __init__(self, pieces: Pieces) -> None:
+        super().__init__(pieces, content_type="application/json")
+        self._size = sum(map(len, pieces))
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return b"".join(self._value).decode(encoding, errors)
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        await writer.write(b"".join(self._value))
 
 
 class _Pool(aiohttp.TCPConnector):

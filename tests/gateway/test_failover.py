@@ -25,6 +25,9 @@ PAGE = Reply(body=b"<html>Sign in</html>\n\n", headers={"content-type": "text/ht
         Reply(json={"error": {"message": "Busy."}}),
         Reply(events=failing("server_is_overloaded")),
         Reply(events=[b": ping\n\n"]),
+        Reply("lost").wrong_encoding("gzip"),
+        Reply("lost").wrong_encoding("br"),
+        Reply("lost").cut("in-headers"),
         PAGE,
     ],
 )

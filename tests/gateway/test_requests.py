@@ -1,5 +1,6 @@
 """What is admitted, and what reaches the upstream."""
 
+import asyncio
 import json
 from datetime import date
 
@@ -102,7 +103,7 @@ async def test_models_come_in_the_shape_of_the_client(rig):
     assert (entry["slug"], entry["context_window"]) == ("alias", 1000)
     assert (await rig.get("models", {"x-api-key": KEY})).json["last_id"] == "alias"
     assert (await rig.get("models", {})).status == 401
-    assert (await rig.get("health", {})).json == {"status": "ok"}
+    assert (await rig.get("health", {})).json == {"status": "ok", "breakers": {"closed": 2}}
 
 
 @pytest.mark.parametrize(
@@ -131,3 +132,30 @@ async def test_a_public_channel_gets_no_telemetry(rig):
     (request,) = rig.a.requests
     assert request.json == {"model": "real-a", "input": [message]}
     assert request.header("x-codex-window-id") is None
+
+
+@pytest.mark.parametrize(
+    "header", [b"X-Odd: caf\xe9", b"Connection: Upgrade\r\nUpgrade: h2c", b"X-Odd: " + b"x" * 30_000]
+)
+async def test_unusual_headers_do_not_break_a_request(rig, header):
+    body = b'{"model":"alias","input":"hello"}'
+    head = b"POST /v1/responses HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %b\r\nContent-Length: %d\r\n"
+    reader, writer = await asyncio.open_connection("127.0.0.1", rig.port)
+    writer.write(head % (KEY.encode(), len(body)) + header + b"\r\n\r\n" + body)
+    assert await reader.readline() == b"HTTP/1.1 200 OK\r\n"
+    writer.close()
+
+
+async def test_a_translated_request_is_not_taken_for_a_passthrough(rig):
+    headers = {"anthropic-version": "2023-06-01", "session-id": "c"}
+    raw = b'{"model":"alias","max_tokens":99,"messages":[{"role":"user","content":"hi"}]}'
+    assert (await rig.post("messages", raw=raw, headers=headers)).status == 200
+    (request,) = rig.a.requests
+    assert (request.header("anthropic-version"), "prompt_cache_key" in request.json) == (None, True)
+
+
+@pytest.mark.parametrize(
+    "fields", [dict.fromkeys(map(str, range(1001))), {"input": [0] * 200_000 + ["item_reference"]}]
+)
+async def test_too_many_parts_are_refused(rig, fields):
+    assert (await rig.post(**fields)).status == 413

@@ -204,3 +204,24 @@ async def test_a_cut_chat_or_anthropic_stream_ends_in_its_own_error(rig, protoco
     got = await rig.stream(path, messages=[{"role": "user", "content": "hi"}], max_tokens=99)
     assert "stopped" in got.events[-1]["error"]["message"]
     assert (rig.calls, rig.rows[0]["outcome"]) == ((1, 0), "failed")
+
+
+async def test_a_strict_client_can_have_public_events_only(rig):
+    await rig.start(key={"public_events_only": True})
+    rig.a.script(
+        HELLO.insert(0, {"type": "codex.rate_limits"}).insert(5, {"type": "keepalive", "sequence_number": 0})
+    )
+    events = (await rig.stream()).events
+    assert len(events) == len(sse.events(rig.a.requests[0].sent.body)) - 2
+    assert [event["sequence_number"] for event in events] == list(range(len(events)))
+
+
+async def test_a_reply_header_that_is_not_utf_8_does_not_break_the_reply(rig):
+    async def answer(reader, writer):
+        await reader.readuntil(b"}")
+        writer.write(b"HTTP/1.1 200 OK\r\nX-Odd: caf\xe9\r\nContent-Length: 2\r\n\r\n{}")
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        await rig.start(a={"base_url": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"})
+        assert (await rig.post()).body == b"{}"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 from yarl import URL
 
 from hopspec_gateway import headers, hints
-from hopspec_gateway.body import Body
+from hopspec_gateway.body import Body, Pieces
 from hopspec_gateway.call import Call
 from hopspec_gateway.config import Channel
 from hopspec_gateway.reply import GivenHeaders, Headers, Reply
@@ -68,10 +68,10 @@ class Attempt:
         """The same attempt with another request, for a carrier that stands on another."""
         return replace(self, body=body, stream=body.get("stream") is True)
 
-    def prepare(self, body: Body, extra: GivenHeaders = (), *, hinted: bool = True) -> tuple[Headers, bytes]:
+    def prepare(self, body: Body, extra: GivenHeaders = (), *, hinted: bool = True) -> tuple[Headers, Pieces]:
         """The headers and bytes for the upstream: model mapped, cache hint applied, credential swapped."""
         call, channel = self.call, self.channel
-        sent = headers.for_upstream(call.headers, call.key.key or "", call.protocol.name, channel)
+        sent = headers.for_upstream(call, channel)
         sent.update(extra)
         if self.foreign_turn:
             sent.popall(headers.TURN_STATE, None)
@@ -82,7 +82,7 @@ class Attempt:
             changes["model"] = dumps(self.model)
         if hinted and (decision := hints.decide(call, self.target, body, sent)):
             changes |= hints.apply(decision, sent, self.record)
-        return self.target.route.upstream.authorize(sent), body.edited(changes) if changes else body.raw
+        return self.target.route.upstream.authorize(sent), body.pieces(changes)
 
     async def post(self, path: str, body: Body, headers: GivenHeaders = ()) -> Reply:
         """Send a request in the channel's own protocol. The reply is closed when the attempt ends."""
@@ -104,14 +104,14 @@ class Attempt:
             path, query and headers.query_for_upstream(query, call.key.key or "")
         )
 
-    async def _post(self, path: str, body: Body, sent: Headers, raw: bytes) -> Reply:
+    async def _post(self, path: str, body: Body, sent: Headers, pieces: Pieces) -> Reply:
         limits = self.channel.timeouts
         if "json" not in sent.get("Content-Type", ""):
             sent["Content-Type"] = "application/json"
         sent["Accept-Encoding"] = "identity"  # A compressor holds events back.
         patience = limits.first_byte if body.get("stream") is True else limits.unary
         on_resend = None if self.final else self._note_resend
-        reply = await self.target.route.upstream.post(self.url(path), sent, raw, patience, on_resend)
+        reply = await self.target.route.upstream.post(self.url(path), sent, pieces, patience, on_resend)
         self.replies.append(reply)
         return reply
 

@@ -168,8 +168,9 @@ async def _start(attempt: Attempt, link: Link, frame: Body) -> Reply:
     patience = attempt.channel.timeouts.first_byte
     try:
         async with asyncio.timeout(patience):
-            await link.socket.send_frame(attempt.prepare(frame)[1], aiohttp.WSMsgType.TEXT)
-    except (aiohttp.ClientError, OSError) as error:
+            with suppress(ConnectionError):  # The close that is read next says why.
+                await link.socket.send_frame(b"".join(attempt.prepare(frame)[1]), aiohttp.WSMsgType.TEXT)
+    except OSError as error:
         raise failure(error) from error
     while (event := await reply.pull(patience)).get("type") in _BEFORE_THE_TURN:
         pass

@@ -28,6 +28,7 @@ class HttpSink:
         self.response = web.Response(status=status, headers=headers, body=body)
 
     async def begin(self, status: int, headers: Headers) -> None:
+        headers.setdefault("X-Accel-Buffering", "no")  # Or an nginx in front would hold the events back.
         self.response = web.StreamResponse(status=status, headers=headers)
         await self.response.prepare(self._request)
 

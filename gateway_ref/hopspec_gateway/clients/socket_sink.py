@@ -25,7 +25,9 @@ _CLIENT_READS = (
 
 
 class SocketSink:
-    def __init__(self, socket: web.WebSocketResponse) -> None:
+    def __init__(self, socket: web.WebSocketResponse, own_events: bool) -> None:
+        """`own_events` says whether the client can take events from outside the public API."""
+        self._own_events = own_events
         self.finished: tuple[str, list[Json]] | None = None  # The id and output of a response to continue.
         self._socket = socket
         self._alive: Keepalive | None = None
@@ -36,7 +38,7 @@ class SocketSink:
     @contextmanager
     def kept_alive(self, period: float) -> Iterator[None]:
         """Pings do not reset Codex's idle timer. With no status to commit, an event may go at any time."""
-        with Keepalive(period, lambda: self._send(dumps(KEEPALIVE))) as self._alive:
+        with Keepalive(period, self._beat) as self._alive:
             yield
 
     async def whole(self, status: int, headers: Headers, body: bytes) -> None:
@@ -47,7 +49,7 @@ class SocketSink:
         )
 
     async def begin(self, status: int, headers: Headers) -> None:
-        if TURN_STATE in headers:
+        if TURN_STATE in headers and self._own_events:
             self._metadata = {"type": "response.metadata", "headers": _read(headers)}
 
     async def write(self, frames: bytes) -> None:
@@ -75,6 +77,9 @@ class SocketSink:
                     [item for item in output if isinstance(item, dict)] if isinstance(output, list) else []
                 )
                 self.finished = id, self._done or listed
+
+    async def _beat(self) -> None:
+        await (self._send(dumps(KEEPALIVE)) if self._own_events else self._socket.ping())
 
     async def _send(self, text: bytes, last: bool = False) -> None:
         """Nothing follows the last message: the client would read it as part of its next turn."""

@@ -70,7 +70,7 @@ class Connection:
                 await self._turn(frame)
 
     async def _turn(self, frame: bytes) -> None:
-        sink = SocketSink(self._socket)
+        sink = SocketSink(self._socket, own_events=not self._key.public_events_only)
         try:
             call = self._call(frame)
         except Refusal as refusal:

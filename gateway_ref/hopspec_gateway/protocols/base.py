@@ -78,7 +78,7 @@ class Meter:
             return
         if (event := parse_object(data)) is not None:
             self.begun = True
-            self.saw_error = self.saw_error or "error" in event or event.get("type") in _FAILURES
+            self.saw_error = self.saw_error or bool(event.get("error")) or event.get("type") in _FAILURES
             if not self.outcome:
                 self.observe(event)
                 self.saw_error = self.saw_error or self.error is not None

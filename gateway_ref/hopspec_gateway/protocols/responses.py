@@ -60,7 +60,7 @@ class Responses(Meter):
 
     def observe(self, event: Json) -> None:
         kind, response = str(event.get("type")), event.get("response")
-        self.has_output = self.has_output or (kind not in _ANNOUNCEMENTS and "error" not in event)
+        self.has_output = self.has_output or (kind not in _ANNOUNCEMENTS and not event.get("error"))
         self._observe_headers(event)
         self._observe_item(event.get("item"))
         if isinstance(response, dict):
