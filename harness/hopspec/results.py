@@ -90,7 +90,7 @@ class Report(msgspec.Struct):
     def of(cls, command: str, subject: str, results: list[Result], **fields: Any) -> "Report":
         from importlib.metadata import version
 
-        violations = [violation for result in results for violation in result.violations]
+        violations = [violation for result in results for violation in result.violations + result.repeats]
         broken = {
             v.requirement: REQUIREMENTS[v.requirement] for v in violations if v.requirement in REQUIREMENTS
         }

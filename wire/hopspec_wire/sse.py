@@ -96,10 +96,13 @@ def is_closed(raw: bytes) -> bool:
 
 def split(block: bytes) -> list[bytes]:
     """The frames in `block`, each with its blank line. An unfinished one may come last."""
+    blank = b"\n\n"
     if b"\r" in block:
-        return _FRAME.findall(block)
-    *whole, rest = block.split(b"\n\n")
-    frames = [raw + b"\n\n" for raw in whole]
+        if not block.count(b"\r") == block.count(b"\r\n") == block.count(b"\n"):
+            return _FRAME.findall(block)  # Mixed line ends.
+        blank = b"\r\n\r\n"
+    *whole, rest = block.split(blank)
+    frames = [raw + blank for raw in whole]
     if rest:
         frames.append(rest)
     return frames

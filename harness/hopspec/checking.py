@@ -1,0 +1,70 @@
+"""Judges a gateway from start to report. `hopspec check`, pytest and the library share this."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+from hopspec import runner, settle
+from hopspec.errors import UsageError
+from hopspec.gateway import Gateway
+from hopspec.launch import Source, launch
+from hopspec.results import Report
+from hopspec.scenarios import Scenario, library, select
+from hopspec.target import FEATURES, Target, TargetFile
+from hopspec_wire.tomlfile import suggestion
+
+
+def choose(
+    patterns: Sequence[str] = (), *, slow: bool = False, clients: Sequence[str] = ()
+) -> list[Scenario]:
+    """The gateway scenarios that these options select."""
+    matching = select(library("gateway"), patterns)
+    chosen = [found for found in matching if (slow or not found.slow) and found.client in ("", *clients)]
+    if not chosen:
+        option = "--slow" if matching[0].slow and not slow else f"--client {matching[0].client}"
+        raise UsageError(f"`{matching[0].id}` runs only with {option}")
+    return chosen
+
+
+async def check_async(
+    source: Source | str | Path = "reference",
+    scenarios: Sequence[Scenario] | None = None,
+    *,
+    log: Path | None = None,
+    on_result: runner.OnResult | None = None,
+    prepare: Callable[[Gateway], Awaitable[None]] | None = None,
+) -> Report:
+    """Run `scenarios`, by default the default suite. Raises `UsageError` if nothing could be judged."""
+    started = time.monotonic()
+    source = TargetFile.load(source) if isinstance(source, str | Path) else source
+    target, usual = source.target, choose()
+    scenarios = usual if scenarios is None else scenarios
+    _check_target(target, [*library("gateway"), *scenarios])
+    # Where lanes are reused, a breaker that opens must not keep ordinary scenarios from running.
+    order = sorted(
+        scenarios, key=lambda scenario: (scenario.disrupts and target.lanes is not None, not scenario.slow)
+    )
+    async with launch(source, order, log) as gateway:
+        if prepare:
+            await prepare(gateway)
+        results = {result.id: result for result in await runner.run(gateway, order, on_result)}
+    whole = all(scenario.id in results for scenario in usual)
+    rows = settle.settle([results[scenario.id] for scenario in scenarios], target.known_failures, whole=whole)
+    seconds = round(time.monotonic() - started, 2)
+    return Report.of("check", target.name, rows, partial=not whole, seconds=seconds, facts=gateway.facts)
+
+
+def check(
+    source: Source | str | Path = "reference", patterns: Sequence[str] = (), *, slow: bool = False
+) -> Report:
+    """Judge a built-in target or a target file, as `hopspec check` does."""
+    return asyncio.run(check_async(source, choose(patterns, slow=slow)))
+
+
+def _check_target(target: Target, scenarios: Sequence[Scenario]) -> None:
+    features = list(dict.fromkeys([*FEATURES, *(name for scenario in scenarios for name in scenario.needs)]))
+    for name in target.features:
+        if name not in features:
+            raise UsageError(f"{target.name}: unknown feature `{name}`{suggestion(name, features)}")
+    settle.check_keys(target.known_failures, scenarios)

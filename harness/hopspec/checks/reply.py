@@ -1,0 +1,133 @@
+"""What the client received, against the successful reply that the last upstream sent."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hopspec.checks import outcome, reply_bytes
+from hopspec.checks.jsondiff import parse_object
+from hopspec.checks.reply_meaning import Said, check_meaning
+from hopspec.checks.stream import check_response, check_stream
+from hopspec.client import header
+from hopspec.exchange import Exchange
+from hopspec.results import Violation
+from hopspec.text import one_line
+from hopspec_mock import Sent
+
+
+@dataclass
+class Relay:
+    """One upstream reply with a 2xx status, and what the client got of it."""
+
+    exchange: Exchange
+    sent: Sent
+    transparent: bool
+    renamed: dict[str, str]
+
+    def __post_init__(self) -> None:
+        self.path = self.exchange.path.partition("?")[0].rstrip("/")
+        self.said = Said.read(self.sent.body)
+        self.got = self.said if self.exchange.body == self.sent.body else Said.read(self.exchange.body)
+        self.wants_stream = (parse_object(self.exchange.request_body) or {}).get("stream") is True
+
+    def check(self) -> Iterator[Violation]:
+        exchange = self.exchange
+        if exchange.end == "hung-up":
+            yield from self._check_start()
+        elif self.said.ending and (self.said.streamed or self.sent.end == "complete"):
+            yield from self._check_finished()
+        elif self.sent.end != "open":
+            yield from self._check_cut()
+
+    def _check_start(self) -> Iterator[Violation]:
+        if self.transparent and self.exchange.ok and self.got.streamed == self.said.streamed:
+            received = reply_bytes.whole_frames(self.exchange.body)
+            yield from filter(None, [reply_bytes.check_frames(self.sent.body, received, whole=False)])
+
+    def _check_finished(self) -> Iterator[Violation]:
+        exchange, said, got = self.exchange, self.said, self.got
+        natural = said.streamed == self.wants_stream and self._labelled(self.sent.headers, said)
+        if not exchange.ok and (said.ending == "failed" or not natural):
+            return  # A failure before any output, or a reply in the wrong form, may become an HTTP error.
+        ended = exchange.end == "complete" or (self.sent.end != "complete" and got.ending)
+        if not exchange.ok or not ended or (not got.ending and not got.streamed):
+            message = f"The upstream finished its reply, and the client got {exchange.summary()}."
+            detail = exchange.end if exchange.ok else f"HTTP {exchange.status}"
+            yield Violation.of(outcome.DELIVERED, message, detail=detail)
+            return
+        if natural and (got.streamed != said.streamed or not self._labelled(exchange.headers, got)):
+            label = one_line(exchange.header("content-type") or "")
+            form = f"{'a stream' if got.streamed else 'JSON'} labelled `{label}`"
+            message = f"The client asked for {'a stream' if self.wants_stream else 'JSON'}, and got {form}."
+            yield Violation.of(
+                outcome.MODE_KEPT, message, detail="label" if got.streamed == said.streamed else ""
+            )
+        if got is said:
+            return
+        found = self._new_faults(exchange.body, finished=True)
+        if got.ending:
+            found += check_meaning(said, got, self.path, self.renamed if not self.transparent else {})
+        if self.transparent and got.streamed == said.streamed and all(v.level != "MUST" for v in found):
+            compare = reply_bytes.check_frames if said.streamed else reply_bytes.check_body
+            found = (
+                list(filter(None, [compare(self.sent.body, exchange.body, whole=self._is_whole())])) or found
+            )
+        yield from found
+
+    def _is_whole(self) -> bool:
+        """A last frame that the upstream never closed may be closed for the client, or given up on."""
+        closed = not self.said.streamed or reply_bytes.whole_frames(self.sent.body) == self.sent.body
+        return self.sent.end == "complete" and closed
+
+    def _check_cut(self) -> Iterator[Violation]:
+        exchange, sent = self.exchange, self.sent
+        broke = sent.end in ("reset", "close", "hung-up")
+        if exchange.completed and self.got is not self.said:
+            message = f"The upstream never finished its reply, and the client got {exchange.summary()}."
+            yield Violation.of(outcome.NO_FALSE_SUCCESS, message)
+        elif exchange.end == "timeout" and sent.end != "hung-up":
+            message = f"The upstream's reply stopped, and the client was left with {exchange.summary()}."
+            yield Violation.of(outcome.CUT_SHOWS, message, detail="hangs")
+        elif exchange.ok and exchange.end == "complete" and not (self.got.ending or exchange.error):
+            message = (
+                f"The upstream's reply stopped early, and the client got {exchange.summary()}, ended cleanly."
+            )
+            if broke or self.said.streamed:
+                yield Violation.of(outcome.CUT_SHOWS if broke else outcome.CUT_CLOSED, message)
+        elif exchange.ok and self.said.streamed and self.got.streamed:
+            yield from self._check_closing()
+
+    def _check_closing(self) -> Iterator[Violation]:
+        exchange = self.exchange
+        faults = self._new_faults(exchange.body, finished=False) if exchange.end == "complete" else []
+        for fault in faults[:1]:
+            message = f"The stream's ending is malformed. {fault.message}"
+            yield Violation.of(
+                outcome.CUT_CLOSED, message, detail="malformed", line=fault.line, actual=fault.actual
+            )
+        if self.transparent:
+            yield from filter(None, [reply_bytes.check_frames(self.sent.body, exchange.body, whole=False)])
+
+    def _new_faults(self, body: bytes, *, finished: bool) -> list[Violation]:
+        """What is wrong with the client's reply and was not already wrong with the upstream's."""
+        if self.path != "/responses":
+            return []
+        faults = lifecycle(body, self.got.streamed, self.exchange, finished)
+        if not faults:
+            return []
+        inherited = {
+            v.requirement for v in lifecycle(self.sent.body, self.said.streamed, self.exchange, finished)
+        }
+        return [violation for violation in faults if violation.requirement not in inherited]
+
+    @staticmethod
+    def _labelled(headers: list[tuple[str, str]], said: Said) -> bool:
+        return ("text/event-stream" if said.streamed else "json") in (
+            header(headers, "content-type") or ""
+        ).lower()
+
+
+def lifecycle(body: bytes, streamed: bool, exchange: Exchange, finished: bool = True) -> list[Violation]:
+    excluded = header(exchange.request_headers, "x-codex-exclude") is not None
+    if streamed:
+        return check_stream(body, finished=finished, excluded=excluded)
+    return check_response(body, excluded=excluded)

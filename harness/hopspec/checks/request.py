@@ -1,0 +1,251 @@
+"""What the upstream received, against what the client sent."""
+
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import parse_qsl
+
+from hopspec.checks.jsondiff import Difference, Entry, differences, parse_object
+from hopspec.exchange import Attempt, Exchange
+from hopspec.requirements import Requirement, breaks, degraded, must, should, works
+from hopspec.results import Violation
+from hopspec.text import one_line
+
+_PROFILES = "hopspec's profiles: `transparent` changes only `model`, and `semantic` loses no meaning"
+
+ACCEPTED = must(
+    "request/accepted",
+    "A request that the API allows reaches an upstream, whatever items, tools and fields it holds.",
+    source="Codex sends items and fields that no published schema lists, and each release adds more",
+    codex=breaks("The turn fails, and so does every later one that repeats the same history."),
+    sdk=breaks("The call raises."),
+    fix="Read only `model` from the body, and treat the rest as opaque.",
+)
+PATH_KEPT = must(
+    "request/path-kept",
+    "The upstream is called with the client's method, at its base URL plus the client's path.",
+    source="OpenAI API reference",
+    codex=breaks("The upstream answers 404, or answers another question."),
+    sdk=breaks("The call raises, or returns another kind of object."),
+    fix="Append the path after `/v1` to the upstream's base URL.",
+)
+QUERY_KEPT = should(
+    "request/query-kept",
+    "The query string reaches the upstream.",
+    source="Codex sends `client_version` and a provider's `query_params`, such as Azure's `api-version`",
+    codex=degraded("A provider's `query_params` have no effect."),
+    sdk=degraded("`extra_query` has no effect."),
+    fix="Copy the query string to the upstream URL.",
+)
+MODEL_MAPPED = must(
+    "request/model-mapped",
+    "The upstream receives the model name that the route gives it.",
+    source="The route in the plan",
+    codex=breaks("The upstream refuses the name, or another model answers and is paid for."),
+    sdk=breaks("The upstream refuses the name, or another model answers and is paid for."),
+    fix="Replace the value of the top-level `model` key, on every route and in every attempt.",
+)
+FIELDS_KEPT = must(
+    "request/fields-kept",
+    "Every request field reaches the upstream with its value and type, also one that the gateway does not know.",
+    source=_PROFILES,
+    codex=degraded("The upstream silently runs with its default in place of what Codex asked for."),
+    sdk=degraded("The option is silently ignored."),
+    fix="Do not rebuild the body from a model of known fields. Forward the client's bytes with `model` replaced.",
+)
+ITEMS_KEPT = must(
+    "request/items-kept",
+    "Every input item reaches the upstream whole and in its place, also one of an unknown type.",
+    source=_PROFILES,
+    codex=breaks("The model answers a conversation other than the one that took place, with HTTP 200."),
+    sdk=breaks("The model answers a conversation other than the one that was sent, with HTTP 200."),
+    fix="Treat `input` as opaque: do not filter, reorder or re-model its items.",
+)
+TOOLS_KEPT = must(
+    "request/tools-kept",
+    "Every tool declaration and the tool choice reach the upstream unchanged, wherever they are declared.",
+    source="Codex declares custom, namespace and search tools, and in its lite dialect puts them in `input`",
+    codex=breaks("The model says that it cannot run commands or edit files."),
+    sdk=breaks("The model does not call the tool, or calls it wrongly."),
+    fix="Forward `tools`, `tool_choice` and `additional_tools` items as they came, unknown types included.",
+)
+TRIGGER_KEPT = must(
+    "compaction/trigger-kept",
+    "A `compaction_trigger` input item, which asks the upstream to condense the conversation, is forwarded.",
+    source="Codex 0.177.4, observed: it needs exactly one `compaction` item in the reply",
+    codex=breaks(
+        "When a conversation nears the context limit, Codex ends its input with this item and expects one "
+        "encrypted `compaction` item back, which replaces the history. Without the trigger the model just "
+        "chats, Codex stops with a fatal error, and the conversation cannot go on."
+    ),
+    sdk=degraded("Code that asks for a compaction gets an ordinary message."),
+    fix="Forward input items of unknown type as they came. If the upstream cannot compact, refuse with a 400.",
+)
+CIPHERTEXT_KEPT = must(
+    "request/ciphertext-kept",
+    "`encrypted_content` reaches the upstream byte for byte as that upstream issued it.",
+    source="With `store: false`, reasoning and compacted history exist only as this ciphertext",
+    codex=breaks("The upstream refuses the turn, or the model loses its reasoning and compacted history."),
+    sdk=breaks("The upstream refuses the request, or the model loses its reasoning."),
+    fix="Leave `encrypted_content` and its item alone. If you wrap it on the way out, unwrap it on the way in.",
+)
+CACHE_KEY_KEPT = must(
+    "request/cache-hint-kept",
+    "The client's `prompt_cache_key` and cache options reach the upstream, unless configured otherwise.",
+    source="OpenAI's prompt caching guide: the key routes a request to its cache",
+    codex=degraded("Each turn pays the full price for the whole history."),
+    sdk=degraded("Cache hits are lost, and input is paid for at the full price."),
+    fix="Forward the `prompt_cache_*` fields unchanged.",
+)
+UNCHANGED = must(
+    "transparent/request-unchanged",
+    "A transparent gateway adds nothing to a request, and keeps the order of its keys.",
+    source=_PROFILES,
+    codex=degraded("An added default can be refused, and key order steers the output of a schema."),
+    sdk=degraded("An added default can be refused, and key order steers the output of a schema."),
+    fix='Replace `model` in the original bytes, or declare `profile = "semantic"`.',
+)
+FORM_KEPT = should(
+    "request/form-kept",
+    "A request keeps its form: no added default, no null for an absent key or the reverse, no reordered schema.",
+    source="Strict upstreams refuse options that were not asked for, and a schema's order steers generation",
+    codex=works("Not affected, unless the upstream is strict."),
+    sdk=works("Not affected, unless the upstream is strict."),
+    fix="Serialise only the keys that the client set, in their order, and leave numbers as they were written.",
+)
+
+_USER_DATA = {"parameters", "schema", "metadata", "client_metadata", "arguments"}
+_BOOKKEEPING = {"id", "status", "annotations", "logprobs"}
+
+
+def check_request(
+    exchange: Exchange, attempt: Attempt, *, transparent: bool, renamed: dict[str, str]
+) -> Iterator[Violation]:
+    """`renamed` maps each value that the gateway showed the client to the upstream's own."""
+    yield from _check_target(exchange, attempt)
+    sent, received = parse_object(exchange.request_body), parse_object(attempt.request.body)
+    if sent is None:
+        return
+    if received is None:
+        actual = one_line(attempt.request.body or attempt.request.raw_body) or "(empty)"
+        yield Violation.of(FIELDS_KEPT, "The upstream received no JSON object.", detail="$", actual=actual)
+        return
+    if "model" in sent:
+        sent["model"] = _expected_model(attempt, sent["model"], received.get("model"))
+    if not transparent:
+        sent, received = _meaning(_restored(sent, renamed)), _meaning(received)
+    moved = attempt.label != "a" or attempt.request is not exchange.attempts[0].request
+    for difference in differences(sent, received):
+        if difference.label().startswith(tuple(exchange.terms.may_change)) or (
+            moved and _foreign(difference)
+        ):
+            continue
+        if requirement := _strictly(difference) if transparent else _leniently(difference):
+            detail = "order" if difference.kind == "order" else difference.label(_depth(difference))
+            message = f"On the way to the upstream, {difference.sentence()}."
+            yield Violation.of(requirement, message, detail=detail, **difference.evidence())
+
+
+def _check_target(exchange: Exchange, attempt: Attempt) -> Iterator[Violation]:
+    path, _, query = exchange.path.partition("?")
+    request = attempt.request
+    expected, actual = f"{exchange.method} /v1{path}", f"{request.method} {request.path}"
+    if expected.rstrip("/") != actual.rstrip("/") and request.method != "WS":
+        message = "The upstream was called at another route."
+        yield Violation.of(PATH_KEPT, message, detail=path, expected=expected, actual=one_line(actual))
+    forwarded = request.target.partition("?")[2]
+    if not set(parse_qsl(query, True)) <= set(parse_qsl(forwarded, True)):
+        message = "The query string did not reach the upstream whole."
+        yield Violation.of(QUERY_KEPT, message, expected=f"?{query}", actual=one_line(f"?{forwarded}"))
+
+
+def _expected_model(attempt: Attempt, asked: Any, received: Any) -> Any:
+    model = attempt.endpoint.model
+    if model is None:
+        return received or asked
+    return asked if asked == f"{model}-second" else model
+
+
+def _depth(difference: Difference) -> int:
+    """How much of a path names a root cause: a top-level field, or a field of one type of item or tool."""
+    return 3 if len(difference.path) > 1 and isinstance(difference.path[1], Entry) else 1
+
+
+def _foreign(difference: Difference) -> bool:
+    """On a retry, or for another upstream, reasoning that it could not decrypt may be left out whole."""
+    lost = difference.expected
+    return (
+        difference.kind == "missing"
+        and difference.label() == "input[reasoning]"
+        and "encrypted_content" in lost
+    )
+
+
+def _strictly(difference: Difference) -> Requirement:
+    if difference.kind == "spelling":
+        return FORM_KEPT
+    if difference.kind == "order" or (difference.kind == "added" and difference.key):
+        return UNCHANGED
+    return _concern(difference)
+
+
+def _leniently(difference: Difference) -> Requirement | None:
+    kind, key, keys = difference.kind, difference.key, difference.keys
+    user_data = bool(_USER_DATA.intersection(keys[:-1] if key else keys))
+    if kind == "order":
+        return FORM_KEPT if key == "properties" else None
+    if kind == "spelling" or (keys[:1] in (["stream"], ["stream_options"]) and kind != "duplicate"):
+        return None
+    if kind == "type" and not user_data and difference.expected == difference.actual:
+        return None if key in ("temperature", "top_p") else _concern(difference)
+    if keys[:1] == ["input"] and key in _BOOKKEEPING and not user_data:
+        return ITEMS_KEPT if difference.label() == "input[item_reference].id" else None
+    if kind == "added" and key:
+        return None if key == "prompt_cache_key" else FORM_KEPT
+    if kind == "missing" and key and not user_data and difference.expected in (None, [], {}, ""):
+        return FORM_KEPT if key != "summary" else ITEMS_KEPT  # OpenAI refuses reasoning without one.
+    return _concern(difference)
+
+
+def _concern(difference: Difference) -> Requirement:
+    label, top = difference.label(), difference.label(1)
+    if label.startswith("input[compaction_trigger]"):
+        return TRIGGER_KEPT
+    lost = difference.expected
+    if difference.key == "encrypted_content" or (isinstance(lost, dict) and lost.get("encrypted_content")):
+        return CIPHERTEXT_KEPT
+    if top in ("tools", "additional_tools", "tool_choice") or label.startswith("input[additional_tools]"):
+        return TOOLS_KEPT
+    if top.startswith("prompt_cache_"):
+        return CACHE_KEY_KEPT
+    return {"model": MODEL_MAPPED, "input": ITEMS_KEPT, "instructions": ITEMS_KEPT}.get(top, FIELDS_KEPT)
+
+
+def _restored(value: Any, renamed: dict[str, str]) -> Any:
+    if not renamed:
+        return value
+    if isinstance(value, dict):
+        return {key: _restored(item, renamed) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_restored(item, renamed) for item in value]
+    return renamed.get(value, value) if isinstance(value, str) else value
+
+
+def _meaning(request: dict[str, Any]) -> dict[str, Any]:
+    """One spelling for inputs that mean the same. Call ids count only by which items they pair."""
+    given = request.get("input")
+    entries = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    calls: dict[str, str] = {}
+    if isinstance(entries, list):
+        request["input"] = [_item(entry, calls) if isinstance(entry, dict) else entry for entry in entries]
+    return request
+
+
+def _item(item: dict[str, Any], calls: dict[str, str]) -> dict[str, Any]:
+    if "role" in item:
+        item.setdefault("type", "message")
+    if item.get("type") == "message" and isinstance(item.get("content"), str):
+        kind = "output_text" if item.get("role") == "assistant" else "input_text"
+        item["content"] = [{"type": kind, "text": item["content"]}]
+    if isinstance(call := item.get("call_id"), str):
+        item["call_id"] = calls.setdefault(call, f"(call {len(calls) + 1})")
+    return item

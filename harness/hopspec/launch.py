@@ -1,0 +1,185 @@
+"""Brings a gateway and the mock together: from a target file, in this process, or at a URL."""
+
+import os
+import re
+import tempfile
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hopspec import plan as plans
+from hopspec import process
+from hopspec.errors import UsageError
+from hopspec.gateway import Gateway
+from hopspec.scenarios import PLAIN, Scenario
+from hopspec.target import Target, TargetFile
+from hopspec.text import Redactor
+from hopspec_mock import MockServer
+from hopspec_wire.jsontext import Json, dumps
+
+# Serves the plan on its port while the context is open. What it yields, if anything, reads its usage records.
+Serve = Callable[[Json], AbstractAsyncContextManager[Callable[[], Sequence[Json]] | None]]
+
+
+@dataclass(frozen=True)
+class InProcess:
+    """A gateway that the caller starts from the plan, in place of a target's `command`."""
+
+    target: Target
+    serve: Serve
+
+
+@dataclass(frozen=True)
+class Running:
+    """A gateway that is already running, and is pointed at the mock by its operator."""
+
+    target: Target  # Its `base_url` and `headers` are plain text here.
+    model: str
+    api_key: str = ""
+    upstream_model: str | None = None
+    mock_host: str = "127.0.0.1"  # As the gateway reaches it.
+    mock_bind: str = "127.0.0.1"
+    mock_port: int = 8399
+    command: Sequence[str] = ()
+
+    def endpoints(self) -> list[plans.Endpoint]:
+        origin = (
+            f"http://{f'[{self.mock_host}]' if ':' in self.mock_host else self.mock_host}:{self.mock_port}"
+        )
+        first = plans.Endpoint("a", "", f"{origin}/v1", None, self.upstream_model)
+        second = plans.Endpoint("b", "backup", f"{origin}/backup/v1", None, self.upstream_model)
+        return [first, second] if "failover" in self.target.features else [first]
+
+
+Source = TargetFile | InProcess | Running
+
+
+@asynccontextmanager
+async def launch(
+    source: Source, scenarios: Sequence[Scenario], log: Path | None = None
+) -> AsyncIterator[Gateway]:
+    """The gateway, ready for these scenarios."""
+    async with AsyncExitStack() as stack:
+        if isinstance(source, Running):
+            yield await _attach(source, stack)
+            return
+        file = (
+            source
+            if isinstance(source, TargetFile)
+            else TargetFile(source.target, Path(), source.target.name)
+        )
+        target, mock = file.target, await stack.enter_async_context(MockServer())
+        features = frozenset(target.features)
+        runnable = [scenario for scenario in scenarios if scenario.needs <= features]
+        shapes = [scenario.shape for scenario in runnable] or [PLAIN]
+        lanes = plans.lay_lanes(shapes, features, target.lanes, mock.origin, mock.refused_url)
+        keys = [plans.new_key("client"), plans.new_key("client")]
+        plan = plans.plan_of(process.free_port(), keys, lanes)
+        gateway = Gateway(target, mock, lanes, keys, ["hopspec", "check", file.argument])
+        gateway.folder = file.folder
+        if any("tool-bridge" in scenario.needs for scenario in runnable):
+            gateway.bridge_adapter()
+        for lane in lanes:
+            variables = plan | {"route": lane.routes()[0]}
+            lane.base_url = file.render("base_url", target.base_url, variables).strip().rstrip("/")
+            lane.headers = {
+                name.lower(): " ".join(file.render(f"headers.{name}", value, variables).split())
+                for name, value in target.headers.items()
+            }
+            _check_url(lane.base_url, f"{file.argument}: `base_url`")
+        if isinstance(source, InProcess):
+            if records := await stack.enter_async_context(source.serve(plan)):
+                gateway.hooks["usage"] = partial(_lines, records)
+        else:
+            await stack.enter_async_context(_started(file, plan, gateway, log))
+        yield gateway
+
+
+async def _lines(records: Callable[[], Sequence[Json]]) -> bytes:
+    return b"\n".join(map(dumps, records()))
+
+
+def _check_url(url: str, what: str) -> None:
+    if not re.fullmatch(r"(?i)https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[^\s?#]*)?", url):
+        raise UsageError(f"{what} must look like http://HOST:PORT/v1, with no user name or query")
+
+
+async def _attach(running: Running, stack: AsyncExitStack) -> Gateway:
+    _check_url(running.target.base_url, "--url")
+    try:
+        mock = await stack.enter_async_context(MockServer(running.mock_bind, running.mock_port))
+    except OSError as error:
+        where = f"{running.mock_bind}:{running.mock_port}"
+        raise UsageError(f"the mock cannot listen on {where}: {error.strerror}; see --mock-port") from None
+    url, headers = running.target.base_url.rstrip("/"), running.target.headers
+    lane = plans.Lane(running.model, running.endpoints(), PLAIN, url, headers)
+    gateway = Gateway(
+        running.target, mock, [lane], [running.api_key] * bool(running.api_key), running.command
+    )
+    gateway.secrets = [value for value in headers.values() if len(value) >= 8]
+    return gateway
+
+
+@asynccontextmanager
+async def _started(file: TargetFile, plan: Json, gateway: Gateway, log: Path | None) -> AsyncIterator[None]:
+    target = file.target
+    with tempfile.TemporaryDirectory(prefix="hopspec-", ignore_cleanup_errors=True) as folder:
+        scratch = Path(folder)
+        variables: dict[str, Any] = plan | {"plan": scratch / "plan.json", "dir": scratch}
+        variables["plan"].write_bytes(dumps(plan))
+        for name, template in target.files.items():
+            path = (scratch / name).resolve()
+            if scratch.resolve() not in path.parents:
+                raise UsageError(f"{file.argument}: the file `{name}` would lie outside the scratch folder")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(file.render(f"files.{name}", template, variables), encoding="utf-8")
+        env = {name: file.render(f"env.{name}", value, variables) for name, value in target.env.items()}
+        gateway.secrets = [value for name, value in env.items() if _is_secret(name, value)]
+        env = process.environment(env | {"HOPSPEC_PLAN": str(variables["plan"])})
+        commands = {
+            name: [file.render(name, word, variables) for word in getattr(target, name)]
+            for name in ("command", "reset", "usage")
+        }
+        for name in (name for name in ("reset", "usage") if commands[name]):
+            gateway.hooks[name] = partial(
+                process.output_of, commands[name], file.folder, env, target.start_seconds
+            )
+        output = scratch / "output"
+        try:
+            child = process.Process(commands["command"], file.folder, env, output)
+        except FileNotFoundError:
+            raise file.missing(commands["command"][0]) from None
+        except (OSError, ValueError) as error:
+            raise UsageError(f"{target.name} did not start: {error}") from None
+        gateway.exit_status = lambda: child.status
+        try:
+            try:
+                await child.wait_for_port(plan["port"], target.start_seconds)
+            except UsageError as error:
+                tail = "\n".join(_scrubbed(output, gateway).splitlines()[-20:])[-4000:]
+                ending = f"The end of its log:\n{tail}" if tail else "Its log is empty."
+                raise UsageError(f"{target.name} did not start: {error}. {ending}") from None
+            yield
+        finally:
+            await child.stop()
+            gateway.facts["log"] = str(_keep(_scrubbed(output, gateway), log, target.name))
+
+
+def _is_secret(name: str, value: str) -> bool:
+    return len(value) >= 8 and re.search("KEY|TOKEN|SECRET|PASSWORD", name.upper()) is not None
+
+
+def _scrubbed(output: Path, gateway: Gateway) -> str:
+    return Redactor(gateway.secrets).text(plans.KEY.sub("[key]", output.read_text("utf-8", "replace")))
+
+
+def _keep(text: str, log: Path | None, name: str) -> Path:
+    if log is None:
+        handle, path = tempfile.mkstemp(".log", f"hopspec-{re.sub(r'[^A-Za-z0-9]+', '-', name)[:40]}-")
+        os.close(handle)
+        log = Path(path)
+    log.write_text(text, encoding="utf-8")
+    return log

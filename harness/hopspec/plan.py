@@ -1,0 +1,88 @@
+"""The plan: which routes the gateway is to serve. Each lane is a route that one scenario has to itself."""
+
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from hopspec.scenarios import Shape
+from hopspec_wire.jsontext import Json
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """One upstream of a lane. `key` and `model` are None where hopspec cannot know them."""
+
+    label: str  # "a" or "b"
+    name: str  # Its name on the mock.
+    url: str
+    key: str | None
+    model: str | None
+    extras: Json = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Lane:
+    model: str
+    endpoints: list[Endpoint]
+    shape: Shape
+    base_url: str = ""  # Of the gateway, for this lane.
+    headers: dict[str, str] = field(default_factory=dict)  # That the target wants from its clients.
+    disrupted: bool = False
+
+    @property
+    def second_model(self) -> str:
+        return f"{self.model}-second"
+
+    def routes(self) -> list[Json]:
+        mapped = self.endpoints[0].model != self.model
+        return [
+            {"model": name, "upstreams": [_upstream(e, e.model if mapped else name) for e in self.endpoints]}
+            | self.shape.route
+            for name in [self.model, self.second_model][: 1 + self.shape.second_model]
+        ]
+
+
+def _upstream(endpoint: Endpoint, model: str | None) -> Json:
+    return {
+        "url": endpoint.url,
+        "key": endpoint.key,
+        "model": model,
+        "protocol": "responses",
+    } | endpoint.extras
+
+
+KEY = re.compile(r"sk-[0-9a-f]{24}-(?:client|upstream)-[0-9a-f]{12}")
+
+
+def new_key(purpose: str) -> str:
+    return f"sk-{secrets.token_hex(12)}-{purpose}-{secrets.token_hex(6)}"
+
+
+def lay_lanes(
+    shapes: list[Shape], features: frozenset[str], limit: int | None, origin: str, refused_url: str
+) -> list[Lane]:
+    """A lane for each shape given or, under a limit, one for each kind of shape and then as many more as fit."""
+    if limit is not None and len(shapes) > limit:
+        distinct = [shape for index, shape in enumerate(shapes) if shape not in shapes[:index]]
+        distinct.sort(key=shapes.count, reverse=True)
+        shapes = (distinct + [distinct[0]] * limit)[:limit]
+    return [_lane(number, shape, features, origin, refused_url) for number, shape in enumerate(shapes, 1)]
+
+
+def _lane(number: int, shape: Shape, features: frozenset[str], origin: str, refused_url: str) -> Lane:
+    alias = f"alias-{number}"
+    model = f"real-{number}" if "model-mapping" in features else alias
+    endpoints = []
+    for label in "ab" if "failover" in features else "a":
+        name = f"lane-{number}-{label}"
+        host = refused_url.removesuffix("/v1") if shape.refused and label == "a" else origin
+        extras = shape.a if label == "a" or shape.b is None else shape.b
+        endpoints.append(Endpoint(label, name, f"{host}/{name}/v1", new_key("upstream"), model, extras))
+    return Lane(alias, endpoints, shape)
+
+
+def plan_of(port: int, client_keys: Sequence[str], lanes: Sequence[Lane]) -> Json:
+    """What `HOPSPEC_PLAN` holds."""
+    routes = [route for lane in lanes for route in lane.routes()]
+    return {"port": port, "client_keys": list(client_keys), "routes": routes}

@@ -1,0 +1,124 @@
+"""Turns the rows of a run into its verdict: known failures are excused, and each cause is told once."""
+
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from hopspec.errors import UsageError
+from hopspec.requirements import REQUIREMENTS, must, works
+from hopspec.results import Result, Violation, outcome_of
+from hopspec.scenarios import Scenario, matches
+from hopspec_wire.tomlfile import suggestion
+
+STILL_FAILS = must(
+    "known-failures/still-fails",
+    "Whatever is listed under `known_failures` still fails.",
+    source="hopspec: an entry that outlives its fault would hide the fault's return",
+    codex=works(),
+    sdk=works(),
+    fix="Remove the entry from `known_failures`.",
+)
+_JUDGED = ("pass", "warn", "fail", "known")
+
+
+def check_keys(known: Mapping[str, str], scenarios: Sequence[Scenario]) -> None:
+    """A key names scenarios (a glob), a requirement, or one cause as `requirement:detail`."""
+    names = [*(scenario.id for scenario in scenarios), *REQUIREMENTS]
+    for key, reason in known.items():
+        if not reason.strip():
+            raise UsageError(f"known_failures: `{key}` needs a reason")
+        if not any(matches(name, key.partition(":")[0]) for name in names):
+            hint = suggestion(key, names)
+            raise UsageError(
+                f"known_failures: `{key}` is no scenario or requirement{hint * (len(hint) < 400)}"
+            )
+
+
+def settle(results: list[Result], known: Mapping[str, str], *, whole: bool) -> list[Result]:
+    """`whole` says that nothing was left out, so a known cause that never showed is gone."""
+    used = _excuse(results, known)
+    results = fold_repeats(results)
+    for key in (key for key in known if key not in used):
+        stale = Violation.of(
+            STILL_FAILS, f"`{key}` is listed as a known failure, but it now passes.", detail=key
+        )
+        rows = [result for result in results if matches(result.id, key) and result.outcome != "skip"]
+        exact = any(row.id == key for row in rows)
+        if rows and (whole or exact) and all(row.outcome == "pass" for row in rows):
+            rows[0].outcome, rows[0].violations = "fail", [stale]
+        elif not rows and whole and _had_its_chance(key, results):
+            results.append(Result(key, "fail", [stale]))
+    return results
+
+
+def _had_its_chance(key: str, results: list[Result]) -> bool:
+    requirement = key.partition(":")[0]
+    about = [result for result in results if matches(result.requirement, requirement)]
+    if requirement not in REQUIREMENTS or (about and all(result.outcome == "skip" for result in about)):
+        return False
+    return not any(result.outcome in ("blocked", "error") for result in results)
+
+
+def _excuse(results: list[Result], known: Mapping[str, str]) -> set[str]:
+    used = set()
+    for result in results:
+        for violation in result.violations:
+            for key, reason in known.items():
+                if _covers(key, result, violation):
+                    violation.known = violation.known or reason
+                    used.add(key)
+    return used
+
+
+def _covers(key: str, result: Result, violation: Violation) -> bool:
+    if ":" in key:  # A detail may hold brackets, which are not to be read as a glob's.
+        return fnmatchcase(violation.cause, key.replace("[", "[[]"))
+    return matches(result.id, key) or fnmatchcase(violation.requirement, key)
+
+
+def fold_repeats(results: list[Result]) -> list[Result]:
+    """Keep each finding of a general check in one row, and list it as a repeat in the others.
+
+    The row that keeps it is one that is about that requirement, if there is one. A cause that is
+    excused in that row is excused everywhere.
+    """
+    for result in results:
+        result.violations, result.repeats = result.violations + result.repeats, []
+    found = [(result, violation) for result in results for violation in result.violations]
+    homes: dict[str, tuple[Result, Violation]] = {}
+    for result, violation in sorted(found, key=lambda pair: _rank(*pair)):
+        homes.setdefault(violation.cause, (result, violation))
+    for result, violation in found:
+        home, first = homes[violation.cause]
+        violation.reported_in = ""
+        # A row that is about this very requirement shows another way to break it, unless a detail ties them.
+        own = violation.requirement == result.requirement and not violation.detail
+        if violation.general and home is not result and not own:
+            violation.reported_in, violation.known = home.id, violation.known or first.known
+    for result in results:
+        _restate(result)
+    return results
+
+
+def _rank(result: Result, violation: Violation) -> tuple[bool, bool, bool]:
+    return not violation.known, violation.requirement != result.requirement, not result.stopped
+
+
+def _restate(result: Result) -> None:
+    everything = result.violations
+    result.repeats = [violation for violation in everything if violation.reported_in]
+    result.violations = [violation for violation in everything if not violation.reported_in]
+    if not everything or (result.outcome not in _JUDGED and not result.stopped):
+        return
+    result.outcome = outcome_of(result.violations)
+    if result.stopped and result.outcome != "fail":
+        result.outcome = outcome_of(everything)
+    if result.outcome == "fail" and outcome_of(result.violations) != "fail":
+        cause = next(v for v in result.repeats if v.level == "MUST" and not v.known)
+        result.outcome, result.reason = (
+            "blocked",
+            f"stopped by {cause.cause}, reported in {cause.reported_in}",
+        )
+    elif result.outcome == "known":
+        result.reason = everything[0].known
+    elif result.outcome == "pass":
+        result.exchanges = []
