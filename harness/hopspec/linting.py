@@ -16,10 +16,12 @@ from hopspec_wire.codings import CodingError, Decompressor
 from hopspec_wire.sse import BOM
 
 MAX_FRAME = 256 * 2**20
-_MAX_HEAD = 2**20
+_MAX_HEAD = 2**18
 _CHUNK = 2**16
 _HEAD = re.compile(rb"HTTP/\d(?:\.\d)? (\d{3})[^\n]*\n(?:[^\r\n][^\n]*\n)*\r?\n")
 _CHUNK_SIZE = re.compile(rb"[0-9a-fA-F]{1,8}(?:;[^\r\n]*)?\r\n")
+_CHUNKED = re.compile(rb"^transfer-encoding:.*chunked", re.IGNORECASE | re.MULTILINE)
+_LABELLED_STREAM = re.compile(rb"^content-type:\s*text/event-stream", re.IGNORECASE | re.MULTILINE)
 _MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
@@ -44,28 +46,40 @@ def lint(
 
 
 def _lint(file: BinaryIO, finished: bool, excluded: bool) -> list[Violation]:
-    start = file.read(_MAX_HEAD)
+    start, rest = _plain(iter(lambda: file.read(_CHUNK), b""))
     if not start.strip():
         raise UsageError("the file is empty")
     if start.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise UsageError(
-            "the file is in UTF-16, so its bytes are not those that were sent: save it with `curl -o`"
-        )
+        raise UsageError("the file is in UTF-16, so these are not the bytes that were sent: use `curl -o`")
     head, start = _split_head(start)
-    chunks: Iterator[bytes] = chain([start], iter(lambda: file.read(_CHUNK), b""))
-    if re.search(rb"(?im)^transfer-encoding:.*chunked", head) and _CHUNK_SIZE.match(start):
+    if _CHUNKED.search(head) and _CHUNK_SIZE.match(start):
         raise UsageError("the body still has its chunked transfer coding: save it without curl's `--raw`")
-    if coding := next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None):
-        chunks = _decompressed(chunks, coding)
-        start = next(chunks, b"")
-        chunks = chain([start], chunks)
-    is_json = (
-        start.removeprefix(BOM).lstrip().startswith((b"{", b"[")) and b"event-stream" not in head.lower()
-    )
-    violations = _whole(chunks, excluded) if is_json else _stream(chunks, finished, excluded)
+    start, rest = _plain(chain([start], rest))
+    chunks = chain([start], rest)
+    if start.removeprefix(BOM).lstrip().startswith((b"{", b"[")) and not _LABELLED_STREAM.search(head):
+        violations = _whole(chunks, excluded)
+    else:
+        violations = _stream(chunks, finished, excluded)
     for violation in violations:
         violation.line = (violation.line or 1) + head.count(b"\n")
     return violations
+
+
+def _plain(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """The start and the rest, decompressed if need be. After `curl --compressed` the header is untrue."""
+    start = _gather(chunks)
+    for magic, coding in _MAGIC.items():
+        if start.startswith(magic):
+            plain = _decompressed(chain([start], chunks), coding)
+            return _gather(plain), plain
+    return start, chunks
+
+
+def _gather(chunks: Iterator[bytes]) -> bytes:
+    start = b""
+    while len(start) < _MAX_HEAD and (chunk := next(chunks, None)) is not None:
+        start += chunk
+    return start
 
 
 def _split_head(start: bytes) -> tuple[bytes, bytes]:
@@ -85,7 +99,7 @@ def _split_head(start: bytes) -> tuple[bytes, bytes]:
 
 
 def _decompressed(chunks: Iterator[bytes], coding: str) -> Iterator[bytes]:
-    """Without `--compressed`, curl saves the body as it came. With it, the header stays and is untrue."""
+    """In small steps, since a stream compresses to a hundredth of its size."""
     decompressor = Decompressor(coding, MAX_FRAME)
     try:
         for chunk in chunks:

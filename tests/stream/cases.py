@@ -333,7 +333,7 @@ DAMAGED = {
         "a Chat text part": with_message(content=[{"type": "text", "text": TEXT}])
     },
     "response/item-usable:reasoning.content.type": {
-        "output text as reasoning": good(REASONING | {"content": MESSAGE["content"]}, MESSAGE, CALL)
+        "output text as reasoning": edit("output_item.done", "item.content", MESSAGE["content"])
     },
     "response/item-usable:reasoning.summary": {"no summary": everywhere("summary")},
     "response/item-fields:message.status": {

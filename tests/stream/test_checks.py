@@ -83,7 +83,7 @@ def test_a_damaged_stream_shows_its_one_cause(cause, events):
     found = check_stream(body(events))
     assert causes(found) == [cause]
     assert found[0].message and 1 <= found[0].line <= len(body(events).splitlines()) + 1
-    assert found[0].actual or not body(events)
+    assert found[0].actual
     if any(effect.verdict == "breaks" for effect in found[0].clients.values()):
         assert found[0].level == "MUST"
 

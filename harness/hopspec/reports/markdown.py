@@ -81,7 +81,8 @@ def _cause(cause: Cause) -> Iterator[str]:
     violation, requirement = cause.violation, cause.requirement
     yield f"### {_code(flat(violation.cause))}"
     yield f"**{violation.level}**: {escape(requirement.text)}"
-    yield f"Found in {escape(', '.join(filter(None, (cause.result.id, cause.place))))}: {escape(violation.message)}"
+    place = ", ".join(filter(None, (cause.result.id, cause.place)))
+    yield f"Found in {escape(place)}: {escape(violation.message)}"
     if excerpt := excerpt_text(violation):
         yield f"{_fence(excerpt, 3)}text\n{excerpt}\n{_fence(excerpt, 3)}"
     facts = {

@@ -1,5 +1,6 @@
 """The report as text. It ends with the verdict, which is what stays on the screen."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator
 
@@ -23,6 +24,7 @@ COLOURS = {
     "error": "magenta",
 }
 _INDENT = 14
+_CI_COMMAND = re.compile(r"^[^\S\n]*:(?=:)|##(?=\w*\[)", re.MULTILINE)  # CI runners obey these in a log.
 
 
 def terminal_text(report: Report, *, verbose: bool = False, strict: bool = False, width: int = 100) -> str:
@@ -44,14 +46,11 @@ def explain_result(report: Report, result: Result) -> str:
     """One row as plain text, with all that is needed to act on it."""
     page = _Page(100)
     causes = [Cause.of(report, violation, result, []) for violation in result.violations]
-    sections = ["\n".join(page.cause(cause, report.command)) for cause in causes]
-    if result.reason or not sections:
-        sections.append("\n".join(page.group(result.outcome, result.reason, [result.id], True)))
-    sections += [
-        f"Also seen here: {flat(repeat.cause)}, reported in {flat(repeat.reported_in)}."
-        for repeat in result.repeats
-    ]
-    return unstyle("\n\n".join(sections))
+    sections: list[Iterable[str]] = [page.cause(cause, report.command) for cause in causes]
+    if result.reason or not causes:
+        sections.append(page.group(result.outcome, result.reason, [result.id], True))
+    repeats = (flat(f"Also seen here: {v.cause}, reported in {v.reported_in}.") for v in result.repeats)
+    return unstyle(_paragraphs(*sections, repeats))
 
 
 def changes_text(old: Report, new: Report, changes: Changes, *, strict: bool, width: int) -> str:
@@ -74,7 +73,8 @@ def changes_text(old: Report, new: Report, changes: Changes, *, strict: bool, wi
 
 
 def _paragraphs(*sections: Iterable[str]) -> str:
-    return "\n\n".join(filter(None, ("\n".join(section) for section in sections)))
+    text = "\n\n".join(filter(None, ("\n".join(section) for section in sections)))
+    return _CI_COMMAND.sub(lambda found: f"{found[0][:-1]}\\x{ord(found[0][-1]):x}", text)
 
 
 def _badge(word: str, width: int = 0) -> str:

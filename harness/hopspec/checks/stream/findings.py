@@ -102,7 +102,7 @@ class Findings:
         start = max(raw.rfind(b"\n", 0, offset), raw.rfind(b"\r", 0, offset)) + 1
         text = next(iter(raw[start : offset + 1000].splitlines()), b"")
         excerpt = around(text, offset - start, 25, 95) if offset - start > 60 else one_line(text, 120)
-        return self.line + count_lines(raw[:start]), excerpt
+        return self.line + count_lines(raw[:start]), excerpt or "(nothing)"
 
 
 def worsen(violation: Violation, effects: dict[str, Effect]) -> None:

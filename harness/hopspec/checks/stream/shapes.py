@@ -122,7 +122,7 @@ def check_item(item: Json, view: View, found: Findings) -> None:
 
 
 def check_unique(item: Json, seen: dict[tuple[str, str], str], found: Findings, *, streamed: bool) -> None:
-    """`seen` holds the type of each earlier item by its ids. A call's output rightly repeats its `call_id`."""
+    """`seen` has the type of each earlier item by its ids. A call's output rightly repeats a `call_id`."""
     kind = string(item, "type")
     fields = ("call_id", "id") if kind in CALLS else ("id",)
     for field in fields:

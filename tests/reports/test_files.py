@@ -1,0 +1,109 @@
+import json
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from hopspec.errors import UsageError
+from hopspec.reports import load, write
+from hopspec.reports.sides import compare
+from hopspec.results import Message
+from tests.reports.samples import hostile, mixed
+
+
+def written(tmp_path, form, report, **options):
+    write(report, **{form: tmp_path / "new" / "report"}, **options)
+    return (tmp_path / "new" / "report").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("sample", [mixed(), hostile()])
+def test_json_loads_as_it_was_written(tmp_path, sample):
+    write(sample, json=tmp_path / "r.json")
+    assert load(tmp_path / "r.json") == sample
+
+
+def test_json_keeps_the_contract(tmp_path):
+    report = json.loads(written(tmp_path, "json", mixed()))
+    assert (report["format"], report["clients"]) == (1, {"codex": "breaks", "openai-python": "breaks"})
+    failed = report["results"][2]
+    assert (failed["id"], failed["outcome"]) == ("usage/total", "fail")
+    assert failed["violations"][0].keys() >= {"requirement", "message"}
+
+
+def test_json_loads_after_an_editor_saved_it(tmp_path):
+    text = written(tmp_path, "json", sample := mixed())
+    (tmp_path / "r.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert load(tmp_path / "r.json") == sample
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 2, "results": None}, "format 2"),
+        ({"results": 1}, "not a JSON report"),
+        ({"requirements": {}}, "does not describe the requirement"),
+        ({"clients": {}}, "says nothing of the client"),
+    ],
+)
+def test_what_is_no_usable_report_is_refused(tmp_path, change, message):
+    (tmp_path / "r.json").write_text(json.dumps(json.loads(written(tmp_path, "json", mixed())) | change))
+    with pytest.raises(UsageError, match=message):
+        load(tmp_path / "r.json")
+
+
+@pytest.mark.parametrize("form", ["json", "junit", "html", "markdown"])
+def test_every_form_names_the_run_and_what_was_skipped(tmp_path, form):
+    text = written(tmp_path, form, sample := mixed())
+    for fact in (
+        sample.hopspec,
+        sample.subject,
+        sample.date,
+        "search/failover",
+        "is not declared",
+        "refused",
+    ):
+        assert fact in text
+
+
+@pytest.mark.parametrize(("strict", "failures"), [(False, 2), (True, 3)])
+def test_junit_fails_what_the_exit_status_fails(tmp_path, strict, failures):
+    suite = ElementTree.fromstring(written(tmp_path, "junit", mixed(), strict=strict))[0]
+    counts = {"failures": failures, "errors": 1, "skipped": 3, "tests": 9}
+    assert {name: int(suite.get(name)) for name in counts} == counts
+    tags = ("failure", "error", "skipped", "testcase")
+    assert [len(list(suite.iter(tag))) for tag in tags] == list(counts.values())
+    assert "hopspec check -k usage/total" in suite.find("*[@name='usage/total']/failure").text
+
+
+def test_junit_holds_others_text_as_text(tmp_path):
+    root = ElementTree.fromstring(written(tmp_path, "junit", hostile()))
+    assert "<script>" in root.find(".//failure").get("message")
+
+
+def test_markdown_holds_others_text_as_text(tmp_path):
+    blocks = MarkdownIt("commonmark").enable("table").parse(written(tmp_path, "markdown", hostile()))
+    inline = [token for block in blocks for token in block.children or ()]
+    assert {token.type for token in inline} == {"text", "code_inline", "strong_open", "strong_close"}
+    assert not any(word in token.content for token in inline if token.type == "text" for word in ("@", "://"))
+    assert [block.tag for block in blocks if block.type in ("html_block", "heading_open")].count("h1") == 1
+    assert not any(block.type == "html_block" for block in blocks)
+
+
+def marked(left, right):
+    rows = compare(left, right)
+    return [
+        ["".join(text for text, mark in cell if mark) for cell in row[:2]] for row in rows if row[0] != row[1]
+    ]
+
+
+def test_side_by_side_marks_only_what_differs():
+    sent = Message("POST", [("b", "1"), ("a", "x")], '{"model":"alias","tier":"flex","n":1}')
+    received = Message("POST", [("a", "x")], '{"model":"real","n":1}')
+    assert marked(sent, received) == [["b: 1", ""], ['alias,"tier":"flex"', "real"]]
+
+
+def test_side_by_side_lines_events_up_and_folds_the_same():
+    frames = [f'data: {{"type":"t{n}"}}\n\n' for n in range(40)]
+    left, right = Message("200", [], "".join(frames)), Message("200", [], "".join(frames[:20] + frames[21:]))
+    assert marked(left, right) == [[frames[20], ""]]
+    assert [row.skipped for row in compare(left, right) if row.skipped] == [16, 15]
