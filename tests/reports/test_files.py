@@ -97,13 +97,29 @@ def marked(left, right):
 
 
 def test_side_by_side_marks_only_what_differs():
-    sent = Message("POST", [("b", "1"), ("a", "x")], '{"model":"alias","tier":"flex","n":1}')
-    received = Message("POST", [("a", "x")], '{"model":"real","n":1}')
-    assert marked(sent, received) == [["b: 1", ""], ['alias,"tier":"flex"', "real"]]
+    sent = Message("POST", [("b", "1"), ("a", "x")], '{"model":"alias","tier":["a,}",{}],"n":1}')
+    received = Message("POST", [("A", "x")], '{"n":1,"model":"real"}')
+    assert marked(sent, received) == [
+        ["b: 1", ""],
+        ['"model":"alias"', '"model":"real"'],
+        ['"tier":["a,}",{}]', ""],
+    ]
+    assert [row.left for row in compare(sent, received, "tier") if row.focus] == [
+        [('"tier":["a,}",{}]', True)]
+    ]
+
+
+def test_side_by_side_marks_members_that_only_changed_places():
+    left, right = (Message("200", [], f"data: {{{inner}}}") for inner in ('"a":1,"b":2', '"b":2,"a":1'))
+    assert marked(left, right) == [['"a":1,"b":2', '"b":2,"a":1']]
 
 
 def test_side_by_side_lines_events_up_and_folds_the_same():
     frames = [f'data: {{"type":"t{n}"}}\n\n' for n in range(40)]
     left, right = Message("200", [], "".join(frames)), Message("200", [], "".join(frames[:20] + frames[21:]))
-    assert marked(left, right) == [[frames[20], ""]]
-    assert [row.skipped for row in compare(left, right) if row.skipped] == [16, 15]
+    assert marked(left, right) == [[frames[20].strip(), ""]]
+    notes = [row.note for row in compare(left, right) if row.note]
+    assert notes == ["body", "16 identical events", "15 identical events"]
+    assert [row.right for row in compare(left, right, line=21) if row.focus] == [
+        [(frames[10].strip(), False)]
+    ]

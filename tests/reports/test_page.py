@@ -65,7 +65,7 @@ def test_the_verdict_is_on_top_and_the_difference_marked(tmp_path):
     html = page(tmp_path, mixed())
     assert html.index("<strong>Not conformant") < html.index("<article")
     assert re.search(
-        r'<td class="left">[^<]*<mark>150</mark>}</td><td class="right">[^<]*<mark>1\.5</mark>', html
+        r'<td class="left">[^<]*<mark>[^<]*150</mark></td><td class="right">[^<]*<mark>[^<]*1\.5</mark>', html
     )
 
 

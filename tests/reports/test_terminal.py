@@ -38,6 +38,12 @@ def test_each_cause_comes_once_and_the_gravest_first():
     assert text.endswith("This run is partial: 3 of 9 not tested.")
 
 
+def test_a_requirement_with_several_causes_is_spelled_out_once():
+    text = plain(report(row("a/b", must("x"), should(), must("y"))))
+    assert re.findall(r"cause +(\S+)", text) == ["usage/counts:x", "usage/counts:y", "stream/event-line"]
+    assert (text.count("as above"), text.count("\n  fix")) == (1, 2)
+
+
 def test_only_verbose_lists_what_passed():
     assert "headers/plain" not in plain(mixed())
     assert "PASS    headers/plain" in plain(mixed(), verbose=True)

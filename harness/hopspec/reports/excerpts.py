@@ -1,11 +1,14 @@
 """The evidence of a violation as lines of fixed-width text."""
 
+import re
+
 from rich.cells import cell_len
 
 from hopspec.results import Violation
 from hopspec.text import first_difference, printable
 
 _LABEL = len("expected  ")
+_STAND_IN = re.compile(r"\([a-z ]+\)")
 
 
 def flat(text: str) -> str:
@@ -23,8 +26,14 @@ def excerpt_lines(violation: Violation, width: int = 200) -> list[tuple[str, str
         start = max(offset - room // 2, 0)
         expected, actual = (_window(text, start, room) for text in (expected, actual))
         offset -= start
-    caret = [("", " " * cell_len(actual[:offset]) + "^")] if expected != actual else []
+    caret = [("", " " * cell_len(actual[:offset]) + "^")] if is_contrast(violation) else []
     return [("expected", expected), ("actual", actual), *caret]
+
+
+def is_contrast(violation: Violation) -> bool:
+    """Whether there are two texts to compare. `(absent)` and its like stand in for a text."""
+    sides = violation.expected, violation.actual
+    return sides[0] != sides[1] and all(side and not _STAND_IN.fullmatch(side) for side in sides)
 
 
 def excerpt_text(violation: Violation) -> str:

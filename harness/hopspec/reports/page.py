@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from hopspec.reports.excerpts import flat
+from hopspec.reports.excerpts import flat, is_contrast
 from hopspec.reports.sides import Cell, Pair, pairs_of
 from hopspec.reports.summary import OUTCOMES, Cause, Summary, gravest, tally, theme_of
 from hopspec.results import Report, Violation
@@ -58,7 +58,7 @@ def _prose(text: str) -> Markup:
 def _excerpts(violation: Violation) -> list[tuple[str, Cell]]:
     """Each side that there is. With two, what lies between their common start and end is marked."""
     sides = {"expected": flat(violation.expected), "actual": flat(violation.actual)}
-    if not all(sides.values()):
+    if not is_contrast(violation):
         return [(label, [(text, False)]) for label, text in sides.items() if text]
     start = first_difference(*sides.values())
     tail = first_difference(*(text[start:][::-1] for text in sides.values()))

@@ -1,9 +1,11 @@
-"""Lays two HTTP messages side by side, with what differs marked. Nothing is parsed or re-encoded."""
+"""Lays two HTTP messages side by side, with what differs marked. Nothing is re-encoded."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import groupby, zip_longest
+from os.path import commonprefix
 from typing import NamedTuple
 
 from hopspec.results import Message, Transcript, Violation
@@ -13,16 +15,17 @@ Cell = list[tuple[str, bool]]  # Pieces of text, each with whether it is marked.
 _FRAME = re.compile(r".*?(?:\r?\n){2}|.+", re.DOTALL)
 _TYPE = re.compile(r'"type"\s*:\s*"([^"]*)"')
 _MEMBER = re.compile(r"[^,{}\[\]\n]+|.", re.DOTALL)
-_WORD = re.compile(r"\w+|.", re.DOTALL)
-_MOST_PAIRS = 500_000  # Beyond this, finding the smallest difference takes too long to be worth it.
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\],]', re.DOTALL)
 _CONTEXT = 2
+_ATTEMPTS = 2
 _LEFT_OUT = re.compile(r"\n\[\d+ bytes left out\]\n")
 
 
 class Row(NamedTuple):
     left: Cell
     right: Cell
-    skipped: int = 0  # In place of both cells: how many rows that are the same were left out.
+    note: str = ""  # In place of both cells.
+    focus: bool = False  # The violation is here.
 
 
 class Pair(NamedTuple):
@@ -33,82 +36,121 @@ class Pair(NamedTuple):
 
 def pairs_of(transcript: Transcript, violation: Violation) -> list[Pair]:
     """Each message beside what the gateway made of it. With no upstream, the request beside the reply."""
-    client, attempts = transcript.client, transcript.upstream
+    client, attempts = transcript.client, transcript.upstream[-_ATTEMPTS:]
     if not attempts:
         row = Row([(_whole(client.request), False)], _reply(client.response, violation))
         return [Pair("The client sent", "The client received", [row])]
-    last = attempts[-1]
-    requests = [
-        Pair("The client sent", f"{leg.peer} received", compare(client.request, leg.request))
-        for leg in attempts[-2:]
+    name = next(iter(re.findall(r"[\w-]+", violation.where)), "") if violation.line is None else ""
+    pairs = [
+        *(
+            Pair("The client sent", f"{leg.peer} received", compare(client.request, leg.request, name))
+            for leg in attempts
+        ),
+        *(
+            Pair(
+                f"{leg.peer} answered",
+                "The client received",
+                compare(leg.response, client.response, name, violation.line),
+            )
+            for leg in attempts
+        ),
     ]
-    replies = [
-        Pair(f"{leg.peer} answered", "The client received", compare(leg.response, client.response))
-        for leg in attempts[-2:]
-        if leg is last or leg.response
-    ]
-    about_reply = violation.line is not None
-    return replies + requests if about_reply else requests + replies
+    return sorted(pairs, key=lambda pair: not any(row.focus for row in pair.rows))
 
 
-def compare(left: Message | None, right: Message | None) -> list[Row]:
+def compare(
+    left: Message | None, right: Message | None, name: str = "", line: int | None = None
+) -> list[Row]:
+    """The focus is on the header or member `name` if it differs, or on a `line` of the right body."""
     left, right = left or Message("(nothing)"), right or Message("(nothing)")
-    headers = (
-        sorted((f"{name}: {value}" for name, value in side.headers), key=str.lower) for side in (left, right)
-    )
-    frames = (_FRAME.findall(side.body) for side in (left, right))
+    members = _members(left.body), _members(right.body)
+    body = _by_name(*members, name) if all(members) else _folded(_by_event(left.body, right.body, line))
     return [
         _row(left.start, right.start),
-        *_aligned(*headers, key=lambda line: line.partition(":")[0].lower()),
-        *_folded(list(_aligned(*frames, key=_frame_type))),
+        *_by_name(_headers(left), _headers(right), name.lower()),
+        *([Row([], [], "body")] if left.body or right.body else []),
+        *body,
         *([_row(_ending(left), _ending(right))] if left.end or right.end else []),
     ]
 
 
-def _frame_type(frame: str) -> str:
+def _headers(message: Message) -> dict[str, str]:
+    lines: dict[str, list[str]] = {}
+    for name, value in message.headers:
+        lines.setdefault(name.lower(), []).append(f"{name.lower()}: {value}")
+    return {name: "\n".join(found) for name, found in lines.items()}
+
+
+def _members(body: str) -> dict[str, str]:
+    """The text of each top-level member of a JSON object, by key. Empty for any other body."""
+    members: dict[str, str] = {}
+    depth, start = 0, 1
+    for token in _JSON_TOKEN.finditer(body if body.startswith("{") else ""):
+        depth += (token[0] in "{[") - (token[0] in "}]")
+        if (token[0], depth) in ((",", 1), ("}", 0)):
+            text = body[start : token.start()].strip()
+            key, start = text.partition(":")[0].strip('" '), token.end()
+            members[key] = f"{members[key]},\n{text}" if key in members else text
+    return members if depth == 0 and not body[start:].strip() else {}
+
+
+def _by_name(left: dict[str, str], right: dict[str, str], focus: str) -> Iterator[Row]:
+    for name in left | right:
+        one, other = left.get(name, ""), right.get(name, "")
+        yield _row(one, other, focus=name == focus and one != other)
+
+
+def _by_event(left: str, right: str, line: int | None) -> Iterator[Row]:
+    """Frames are paired by the type of their event."""
+    one, other = _FRAME.findall(left), _FRAME.findall(right)
+    remaining = line if line and line <= _sure_lines(right) else 0
+    matcher = SequenceMatcher(None, list(map(_event_type, one)), list(map(_event_type, other)))
+    for _, i, j, k, m in matcher.get_opcodes():
+        for sent, received in zip_longest(one[i:j], other[k:m], fillvalue=""):
+            lines = len(received.removesuffix("\n").split("\n")) if received else 0
+            yield _row(sent, received, focus=0 < remaining <= lines)
+            remaining -= lines
+
+
+def _event_type(frame: str) -> str:
     found = _TYPE.search(frame)
     return found[1] if found else ""
 
 
-def _aligned(*sides: list[str], key: Callable[[str], str]) -> Iterator[Row]:
-    left, right = sides
-    matcher = SequenceMatcher(None, list(map(key, left)), list(map(key, right)), autojunk=False)
-    for _, i, j, k, m in matcher.get_opcodes():
-        for one, other in zip_longest(left[i:j], right[k:m], fillvalue=""):
-            yield _row(one, other)
+def _sure_lines(body: str) -> int:
+    """How many lines still have the numbers that they had before the body was shortened."""
+    return _LEFT_OUT.split(body)[0].count("\n") + 1
 
 
-def _folded(rows: list[Row]) -> Iterator[Row]:
-    for same, group in groupby(rows, key=lambda row: row.left == row.right):
+def _folded(rows: Iterator[Row]) -> Iterator[Row]:
+    for dull, group in groupby(rows, key=lambda row: row.left == row.right and not row.focus):
         run = list(group)
-        if same and len(run) > 4 * _CONTEXT:
-            run[_CONTEXT:-_CONTEXT] = [Row([], [], len(run) - 2 * _CONTEXT)]
+        if dull and len(run) > 4 * _CONTEXT:
+            run[_CONTEXT:-_CONTEXT] = [Row([], [], f"{len(run) - 2 * _CONTEXT} identical events")]
         yield from run
 
 
-def _row(left: str, right: str) -> Row:
-    if left.endswith("\n\n") and right.endswith("\n\n"):  # A row of its own stands for the blank line.
+def _row(left: str, right: str, focus: bool = False) -> Row:
+    if all(side.endswith("\n\n") for side in (left, right) if side):  # The row's border stands for this.
         left, right = left[:-2], right[:-2]
-    row = Row([], [])
-    _mark(printable(left), printable(right), row, (_MEMBER, _WORD))
-    return Row(_joined(row.left), _joined(row.right))
+    one, other = (_MEMBER.findall(printable(side)) for side in (left, right))
+    start = len(commonprefix([one, other]))
+    end = len(commonprefix([one[start:][::-1], other[start:][::-1]]))
+    return Row(_cell(one, other, start, end), _cell(other, one, start, end), focus=focus)
 
 
-def _mark(left: str, right: str, row: Row, grains: tuple[re.Pattern[str], ...]) -> None:
-    """Compares JSON members first, and then the words of those that differ."""
-    one, other = (grains[0].findall(text) if grains and left != right else [] for text in (left, right))
-    if not (one and other) or len(one) * len(other) > _MOST_PAIRS * (100 if grains[1:] else 1):
-        row.left.append((left, left != right))
-        row.right.append((right, left != right))
-        return
-    matcher = SequenceMatcher(None, one, other, autojunk=len(one) * len(other) > _MOST_PAIRS)
-    for _, i, j, k, m in matcher.get_opcodes():
-        _mark("".join(one[i:j]), "".join(other[k:m]), row, grains[1:])
-
-
-def _joined(cell: Cell) -> Cell:
-    runs = groupby((piece for piece in cell if piece[0]), key=lambda piece: piece[1])
-    return [("".join(text for text, _ in run), marked) for marked, run in runs]
+def _cell(tokens: list[str], others: list[str], start: int, end: int) -> Cell:
+    """Between the common start and end, marks what the other side lacks. If that is nothing, all has moved."""
+    stop = len(tokens) - end
+    spare = Counter(others[start : len(others) - end])
+    moved = spare == Counter(tokens[start:stop])
+    marks = []
+    for position, token in enumerate(tokens):
+        inside = start <= position < stop
+        marks.append(inside and (moved or spare[token] <= 0))
+        spare[token] -= inside
+    runs = groupby(zip(tokens, marks, strict=True), key=lambda pair: pair[1])
+    return [("".join(token for token, _ in run), marked) for marked, run in runs]
 
 
 def _ending(message: Message) -> str:
@@ -128,8 +170,8 @@ def _reply(message: Message | None, violation: Violation) -> Cell:
     if message is None:
         return [("(nothing)", False)]
     whole = _whole(message)
-    lines = _LEFT_OUT.split(printable(message.body))[0].split("\n")
-    if not violation.line or violation.line > len(lines):
+    lines = printable(message.body).split("\n")
+    if not violation.line or violation.line > _sure_lines(message.body):
         return [(whole, False)]
     start = len(printable(_head(message))) + sum(len(line) + 1 for line in lines[: violation.line - 1])
     end = start + len(lines[violation.line - 1])

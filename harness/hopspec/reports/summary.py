@@ -64,7 +64,7 @@ class Summary:
         self.status = report.exit_status(strict)
         self.judged = sum(count for outcome, count in self.counts.items() if outcome not in UNTESTED)
         every = [Cause.of(report, *cause) for cause in report.causes()]
-        self.causes = sorted((c for c in every if c.outcome != "known"), key=_urgency)
+        self.causes = _by_urgency([cause for cause in every if cause.outcome != "known"])
         self.known = [cause for cause in every if cause.outcome == "known"]
         self.groups = _groups(report)
         self.clients = [self._client(client, name, every) for client, name in CLIENTS.items()]
@@ -145,8 +145,15 @@ def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
+def _by_urgency(causes: list[Cause]) -> list[Cause]:
+    """MUST first, and among those what breaks the most clients. Causes of one requirement stay together."""
+    together: dict[str, list[Cause]] = {}
+    for cause in sorted(causes, key=_urgency):
+        together.setdefault(cause.violation.requirement, []).append(cause)
+    return [cause for group in together.values() for cause in group]
+
+
 def _urgency(cause: Cause) -> tuple[bool, int]:
-    """MUST first, and among those what breaks the most clients."""
     return cause.outcome != "fail", -sum(effect.verdict == "breaks" for effect in cause.effects.values())
 
 

@@ -9,6 +9,7 @@ from click import style, unstyle
 from hopspec.reports.changes import Changes
 from hopspec.reports.excerpts import excerpt_lines, flat
 from hopspec.reports.summary import Cause, Summary, briefly, gravest, plural, tally
+from hopspec.requirements import Effect, Requirement
 from hopspec.results import Report, Result
 from hopspec.text import printable
 
@@ -24,6 +25,7 @@ COLOURS = {
     "error": "magenta",
 }
 _INDENT = 14
+_AS_ABOVE = "The same requirement, effects and fix as above."
 _CI_COMMAND = re.compile(r"^[^\S\n]*:(?=:)|##(?=\w*\[)", re.MULTILINE)  # CI runners obey these in a log.
 
 
@@ -84,25 +86,32 @@ def _badge(word: str, width: int = 0) -> str:
 class _Page:
     def __init__(self, width: int) -> None:
         self._width = max(width, 60)
+        self._above: tuple[Requirement, dict[str, Effect]] | None = None
 
     def cause(self, cause: Cause, command: str) -> Iterator[str]:
         violation, requirement = cause.violation, cause.requirement
+        same = self._above == (requirement, cause.effects)
+        self._above = requirement, cause.effects
         yield f"{_badge(cause.outcome)} {style(flat(cause.result.id), bold=True)}"
-        yield from self.field(violation.level, requirement.text)
+        yield from self.field(violation.level, _AS_ABOVE if same else requirement.text)
         yield from self.field("found", violation.message)
         yield from self.field("at", cause.place)
         for label, text in excerpt_lines(violation, self._width - 4):
             yield _label(label) + (text if label else style(text, fg="red", bold=True))
-        for name, effect in cause.effects.items():
-            first, *rest = self.field(name, f"{effect.verdict}: {effect.note}")
-            yield first.replace(effect.verdict, style(effect.verdict, fg=COLOURS[effect.verdict]), 1)
-            yield from rest
-        yield from self.field("fix", requirement.fix)
+        if not same:
+            yield from self._effects(cause.effects)
+            yield from self.field("fix", requirement.fix)
         yield from self.field("known", violation.known)
         yield from self.field("also in", briefly(cause.others))
         yield _label("cause") + flat(violation.cause)
         if cause.result.rerun and command != "lint":
             yield _label("rerun") + flat(cause.result.rerun)  # Never wrapped, so that it can be pasted.
+
+    def _effects(self, effects: dict[str, Effect]) -> Iterator[str]:
+        for name, effect in effects.items():
+            first, *rest = self.field(name, f"{effect.verdict}: {effect.note}")
+            yield first.replace(effect.verdict, style(effect.verdict, fg=COLOURS[effect.verdict]), 1)
+            yield from rest
 
     def group(self, outcome: str, reason: str, ids: list[str], verbose: bool) -> Iterator[str]:
         yield f"{_badge(outcome)} {style(flat(', '.join(ids) if verbose else briefly(ids)), bold=True)}"

@@ -26,13 +26,12 @@ if (document.querySelector("[data-outcome]")) {
   filters.addEventListener("submit", (event) => event.preventDefault());
 }
 
-// A reply shown on its own has one marked line, which may be far down.
+// The violation may be far down in its message.
 for (const exchange of document.querySelectorAll(".exchange")) {
   exchange.addEventListener("toggle", () => {
     for (const sides of exchange.querySelectorAll(".sides")) {
-      const marks = sides.querySelectorAll("mark");
-      if (marks.length !== 1) continue;
-      sides.scrollTop += marks[0].getBoundingClientRect().top - sides.getBoundingClientRect().top - 120;
+      const spot = sides.querySelector(".focus") ?? sides.querySelector(".note") ?? sides.querySelector("mark");
+      if (spot) sides.scrollTop += spot.getBoundingClientRect().top - sides.getBoundingClientRect().top - 120;
     }
   });
 }
