@@ -59,7 +59,7 @@ def render(request: Request, reply: Reply, vendor: "Vendor", token: str) -> Answ
     if isinstance(content, dict):
         return _document(reply, request_id, dumps(content))
     if not is_streamed(request, reply):
-        return _document(reply, request_id, dumps(content.response))
+        return _document(reply, request_id, content.encoded)
     if reply.is_plain and request.method != "WS":
         return Answer(reply, request_id, EVENT_STREAM, streams.stream_of(content, reply.deltas))
     return _stream(request, reply, request_id, streams.events_of(content, reply.deltas))

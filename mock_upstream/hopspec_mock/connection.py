@@ -14,8 +14,9 @@ import httptools
 
 from hopspec_mock import delivery
 from hopspec_mock.answer import Answer
-from hopspec_mock.delivery import Layout, Write
-from hopspec_mock.journal import MAX_REQUEST_BYTES, End, RawHeaders, Request
+from hopspec_mock.delivery import Layout, Steps, Write
+from hopspec_mock.journal import MAX_REQUEST_BYTES, WRITING, End, RawHeaders, Request
+from hopspec_mock.reply import Action
 from hopspec_mock.upstream import Upstream
 from hopspec_wire import items
 from hopspec_wire.jsontext import dumps
@@ -101,7 +102,7 @@ class Connection(asyncio.BufferedProtocol):
         self._target += url
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self._headers.append((name, value))
+        self._headers += (name, value)
         if value == b"100-continue" and not self._request:
             self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
@@ -129,34 +130,31 @@ class Connection(asyncio.BufferedProtocol):
     def _serve(self, request: Request, keep_alive: bool) -> None:
         if self._session:
             answer = self._session.upstream.answer(request)
-            self._announce(request, answer)
+            if self.server.on_answer:
+                self.server.on_answer(request, answer)
             return self._begin(request, self._deliver(request, self._session.lay_out(answer, request)))
-        upstream = self.server.route(request)
+        upstream = self.upstream = self.server.route(request)
         if upstream is None:
             return self._begin(request, self._control(request, keep_alive))
         answer = upstream.answer(request)
         reply = answer.reply
-        self._announce(request, answer)
+        if self.server.on_answer:
+            self.server.on_answer(request, answer)
         if reply.status == 101:
             from hopspec_mock.websocket import Session
 
-            self.upstream, self._session = upstream, Session(upstream, request, self.transport)
+            self._session = Session(upstream, request, self.transport)
             return self._begin(request, self._deliver(request, self._session.accept(answer)))
         is_simple = reply.is_plain and not reply.headers and not answer.encoding and reply.status == 200
         if is_simple and keep_alive and request.method == "POST" and len(answer.body) <= delivery.MAX_WRITE:
-            self._write_at_once(request, answer, upstream)
+            self._write_at_once(request, answer)
         else:
             layout = upstream.lay_out(answer, request)
             layout = layout._replace(keeps_alive=keep_alive and layout.keeps_alive)
-            self.upstream = upstream
             self._begin(request, self._deliver(request, layout))
         return None
 
-    def _announce(self, request: Request, answer: Answer) -> None:
-        if self.server.on_request:
-            self.server.on_request(request, answer.reply.status, answer.body)
-
-    def _write_at_once(self, request: Request, answer: Answer, upstream: Upstream) -> None:
+    def _write_at_once(self, request: Request, answer: Answer) -> None:
         """The usual case needs no task and no layout."""
         sent, body = request.sent, answer.body
         if answer.is_stream:
@@ -167,13 +165,13 @@ class Connection(asyncio.BufferedProtocol):
             wire = delivery.head_of(200, headers) + body
         # Noted first: a test in another thread may look as soon as it has the reply.
         sent.status, sent.headers, sent.pieces, sent.taken = 200, headers, [body], len(wire)
-        self.transport.write(wire)
-        if self._drained or self.transport.is_closing():
-            self.upstream = upstream
-            self._begin(request, self._deliver(request, Layout([Write(b"")], True)))
-            sent.taken -= self.transport.get_write_buffer_size()
-        else:
-            request.finish("complete")
+        with WRITING:
+            self.transport.write(wire)
+            if not self._drained and not self.transport.is_closing():
+                self.upstream = None
+                return request.finish("complete")
+        sent.taken -= self.transport.get_write_buffer_size()
+        return self._begin(request, self._deliver(request, Layout([Write(b"")], True)))
 
     def _begin(self, request: Request, work: Coroutine[None, None, None]) -> None:
         self._request = request
@@ -186,7 +184,7 @@ class Connection(asyncio.BufferedProtocol):
         await self._deliver(request, Layout(delivery.lay_out(answer, request).steps, keep_alive))
 
     async def _deliver(self, request: Request, layout: Layout) -> None:
-        end = await delivery.play(layout.steps, self, request)
+        end = await self._play(layout.steps, request)
         if end == "reset" or layout.resets == "at-once":
             await self._flushed()
         request.finish(end)
@@ -201,16 +199,34 @@ class Connection(asyncio.BufferedProtocol):
             self._resets_on_reuse = layout.resets == "on-reuse"
             self._serve_waiting()
 
-    async def send(self, write: Write, request: Request) -> None:
-        before = self.transport.get_write_buffer_size()
-        self.transport.write(write.wire)
+    async def _play(self, steps: Steps, request: Request) -> End:
+        """Send until the steps end or one cuts the reply, and say which."""
+        for step, following in zip(steps, [*steps[1:], None], strict=True):
+            if isinstance(step, Write):
+                await self._send(step, request, _ending(following))
+            elif step.cut:
+                return step.cut
+            else:
+                await step.delay()
+        return "complete"
+
+    async def _send(self, write: Write, request: Request, ending: End | None) -> None:
+        sent, before = request.sent, self.transport.get_write_buffer_size()
+        if write.head:
+            sent.status, sent.headers = write.head
+        sent.pieces.append(write.plain)
+        with WRITING:
+            self.transport.write(write.wire)
+            untaken = self.transport.get_write_buffer_size()
+            sent.taken += before + len(write.wire) - untaken
+            if ending and not untaken and not self.transport.is_closing():
+                return request.finish(ending)
         if self.transport.is_closing():
             await asyncio.Event().wait()  # `connection_lost` is on its way, and cancels this.
-        untaken = self.transport.get_write_buffer_size()
-        request.sent.taken += before + len(write.wire) - untaken
         if self._drained:
             await self._drained
-            request.sent.taken += untaken
+            sent.taken += untaken
+        return None
 
     async def _flushed(self) -> None:
         """A reset throws away what the kernel has not sent yet, and no event says when it has."""
@@ -237,3 +253,10 @@ class Connection(asyncio.BufferedProtocol):
         if self._task:
             self._task.cancel()
         self._request = self._task = None
+
+
+def _ending(following: Write | Action | None) -> End | None:
+    """How a reply has ended once a write is done, if its peer can tell from that write alone."""
+    if following is None:
+        return "complete"
+    return "end" if isinstance(following, Action) and following.cut == "end" else None

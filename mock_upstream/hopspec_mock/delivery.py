@@ -1,14 +1,14 @@
-"""Lays an answer out as writes and faults, and plays them on whatever carries it."""
+"""Lays an answer out as writes and faults."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from http import HTTPStatus
 from itertools import accumulate
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from hopspec_mock.answer import Answer
 from hopspec_mock.frames import offset_of
-from hopspec_mock.journal import End, Request
+from hopspec_mock.journal import Request
 from hopspec_mock.reply import Action, Split
 from hopspec_wire.codings import Compressor
 
@@ -30,10 +30,6 @@ class Write(NamedTuple):
 
 
 Steps = list[Write | Action]
-
-
-class Carrier(Protocol):
-    async def send(self, write: Write, request: Request) -> None: ...
 
 
 def timeline(answer: Answer) -> Timeline:
@@ -172,18 +168,3 @@ def joined(steps: Steps) -> Steps:
         else:
             joined.append(step)
     return joined
-
-
-async def play(steps: Iterable[Write | Action], carrier: Carrier, request: Request) -> End:
-    """Send until the steps end or one cuts the reply, and say which. The cut is the caller's to make."""
-    for step in steps:
-        if isinstance(step, Write):
-            if step.head:
-                request.sent.status, request.sent.headers = step.head
-            request.sent.pieces.append(step.plain)
-            await carrier.send(step, request)
-        elif step.cut:
-            return step.cut
-        else:
-            await step.delay()
-    return "complete"

@@ -82,7 +82,8 @@ class RespxMock:
     def exchange(self, sent: httpx.Request, core: ModuleType) -> "_Exchange":
         if time.monotonic() < self._refusing_until:
             raise core.ConnectError("Connection refused")
-        request = Request(sent.method, sent.url.raw_path.decode(), sent.headers.raw, sent.content)
+        headers = [part for pair in sent.headers.raw for part in pair]
+        request = Request(sent.method, sent.url.raw_path.decode(), headers, sent.content)
         # Vendors put the routes under any prefix: /v1, /api/v1, /openai, or none.
         routes = (
             path for path in (*SCRIPTED_BY_DEFAULT, MODELS) if request.path.endswith(path[len("/v1") :])

@@ -1,6 +1,8 @@
 """What was received and what was sent, byte for byte."""
 
+import threading
 import time
+from collections import deque
 from typing import Literal
 
 from hopspec_mock.waiting import Signal
@@ -13,20 +15,29 @@ MAX_JOURNAL_REQUESTS = 1000
 MAX_JOURNAL_BYTES = 256 << 20
 
 End = Literal["open", "complete", "reset", "close", "end", "hung-up"]
-RawHeaders = list[tuple[bytes, bytes]]
+RawHeaders = list[bytes]  # Names and values in turn.
+_UNJOURNALLED = Signal()
+# Held from a reply's last write until its end is noted, so that a test in another thread that has read
+# the whole reply never finds it open.
+WRITING = threading.RLock()
 
 
 class Sent:
     """A reply as far as it has been written."""
 
-    __slots__ = ("end", "headers", "pieces", "status", "taken")
+    __slots__ = ("_end", "headers", "pieces", "status", "taken")
 
     def __init__(self) -> None:
         self.status: int | None = None
         self.headers: list[tuple[str, str]] = []
         self.pieces: list[bytes] = []
         self.taken = 0  # Bytes that the socket has accepted, head and chunk framing included.
-        self.end: End = "open"
+        self._end: End = "open"
+
+    @property
+    def end(self) -> End:
+        with WRITING:
+            return self._end
 
     @property
     def body(self) -> bytes:
@@ -41,12 +52,12 @@ class Request:
     """One HTTP request, or one WebSocket message, whose method is then `WS`."""
 
     __slots__ = (
-        "_first",
+        "_json",
+        "_names",
         "body",
         "changed",
         "connection",
         "hung_up_at",
-        "json",
         "method",
         "path",
         "raw_body",
@@ -63,34 +74,51 @@ class Request:
         self.method = method
         self.target = target
         self.path = target.partition("?")[0]
+        self.raw_headers = headers
         self.raw_body = self.body = raw_body
         self.connection = connection
         self.received_at = time.monotonic()
         self.hung_up_at: float | None = None
         self.sent = Sent()
-        self.changed = Signal()
-        self.json: Json = {}
+        self.changed = _UNJOURNALLED
         self.unreadable: ValueError | None = None  # Why the body is not a JSON object.
-        self.raw_headers = headers
-        self._first = {name.lower(): value for name, value in reversed(headers)}
-        try:
-            if b"content-encoding" in self._first:
+        self._names = b"\n".join(headers[::2]).lower()
+        if b"content-encoding" in self._names:
+            try:
                 self.body = codings.decompress(raw_body, self.header("content-encoding"), MAX_REQUEST_BYTES)
-            if not isinstance(parsed := loads(self.body), dict):
-                raise ValueError("expected a JSON object")
-            self.json = parsed
+            except codings.CodingError as error:
+                self.unreadable = error
+        self._json: Json | None = self._parsed()
+
+    @property
+    def json(self) -> Json:
+        """The body, or `{}` if it is not a JSON object."""
+        parsed = self._json
+        if parsed is None:
+            parsed = self._json = self._parsed()
+        return parsed
+
+    def _parsed(self) -> Json:
+        try:
+            if isinstance(parsed := loads(self.body), dict):
+                return parsed
+            raise ValueError("expected a JSON object")
         except ValueError as error:
-            self.unreadable = error.with_traceback(None)
+            self.unreadable = self.unreadable or ValueError(str(error))
+            return {}
 
     @property
     def headers(self) -> list[tuple[str, str]]:
         """In their order and case, with duplicates."""
-        return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in self.raw_headers]
+        texts = [each.decode("latin-1") for each in self.raw_headers]
+        return list(zip(texts[::2], texts[1::2], strict=True))
 
     def header(self, name: str) -> str | None:
         """The first value of a header, whatever its case."""
-        value = self._first.get(name.lower().encode())
-        return None if value is None else value.decode("latin-1")
+        wanted = name.lower().encode()
+        if wanted in self._names and wanted in (names := self._names.split(b"\n")):
+            return self.raw_headers[2 * names.index(wanted) + 1].decode("latin-1")
+        return None
 
     def items(self, type: str | None = None, *, call_id: str | None = None) -> list[Json]:
         """The input items, or those of one type or one call."""
@@ -106,10 +134,10 @@ class Request:
 
     def finish(self, end: End) -> None:
         """Note how the reply ended. The first end stands."""
-        if self.sent.end == "open":
+        if self.sent._end == "open":
             if end == "hung-up":
                 self.hung_up_at = time.monotonic()
-            self.sent.end = end
+            self.sent._end = end
             self.changed.notify()
 
     def __repr__(self) -> str:
@@ -122,22 +150,23 @@ class Journal:
     def __init__(self) -> None:
         self.requests: list[Request] = []
         self.dropped = 0
-        self._sizes: list[int] = []
+        self._sizes: deque[int] = deque()
         self._size = 0
         self._changed = Signal()
 
     def add(self, request: Request) -> None:
+        request.changed = self._changed
         self.requests.append(request)
-        self._sizes.append(0)
         self._changed.notify()
 
-    def charge(self, size: int) -> None:
-        """Count the bytes of the latest exchange, and make room for them."""
-        sizes = self._sizes
-        sizes[-1:] = [size]
+    def charge(self, request: Request, reply_size: int) -> None:
+        """Count the bytes of the exchange that was just added, and make room for them."""
+        request._json = None  # Only bytes are kept, since only they are counted.
+        size, sizes = len(request.raw_body) + len(request.body) + reply_size, self._sizes
+        sizes.append(size)
         self._size += size
         while len(sizes) > MAX_JOURNAL_REQUESTS or (self._size > MAX_JOURNAL_BYTES and len(sizes) > 1):
-            self._size -= sizes.pop(0)
+            self._size -= sizes.popleft()
             del self.requests[:1]
             self.dropped += 1
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from itertools import chain
 
 import aiohttp
 from aiohttp import web
@@ -51,7 +52,7 @@ class Recorder:
         if self._key and "origin" in incoming.headers:
             return _refusal(403, "A web page may not spend the recorder's key.")
         body = await incoming.clone(client_max_size=MAX_REQUEST_BYTES).read()
-        request = Request(incoming.method, incoming.raw_path, list(incoming.raw_headers), body)
+        request = Request(incoming.method, incoming.raw_path, [*chain(*incoming.raw_headers)], body)
         take = self._recording.begin(request)
         try:
             answered = await self._send(request, incoming.rel_url)

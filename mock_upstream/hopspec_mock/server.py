@@ -7,6 +7,7 @@ from collections.abc import Callable
 from os import PathLike
 from typing import Self, Unpack
 
+from hopspec_mock.answer import Answer
 from hopspec_mock.connection import Connection
 from hopspec_mock.journal import Request
 from hopspec_mock.reply import Reply
@@ -27,7 +28,7 @@ class MockServer:
         self.host = host
         self.port = port
         self.control = control
-        self.on_request: Callable[[Request, int, bytes], None] | None = None  # Given the status and body.
+        self.on_answer: Callable[[Request, Answer], None] | None = None
         self.upstreams: dict[str, Upstream] = {}
         self.connections: set[Connection] = set()
         self._nowhere = Upstream()

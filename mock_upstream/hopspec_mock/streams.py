@@ -3,7 +3,8 @@
 import functools
 import re
 from itertools import pairwise
-from typing import NamedTuple
+
+import msgspec
 
 from hopspec_wire import sse
 from hopspec_wire.events import EventBuilder
@@ -20,12 +21,13 @@ _OPENING: Json = {
 }
 
 
-class Generation(NamedTuple):
+class Generation(msgspec.Struct, gc=False):
     """A script may make `response` disagree with the items that are streamed, and with the last event."""
 
     response: Json
     output: list[Json]
     ending: str
+    encoded: bytes = b""  # `response` as JSON.
 
 
 @functools.lru_cache(maxsize=32)

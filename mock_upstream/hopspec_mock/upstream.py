@@ -139,7 +139,7 @@ class Upstream:
         except Exception as error:
             answer = self.blame_script(request, error)
         answer.encoding = answer.reply.encoding or (_negotiate(request) if self.compress else None)
-        self._journal.charge(len(request.raw_body) + len(request.body) + len(answer.body))
+        self._journal.charge(request, len(answer.body))
         return answer
 
     def lay_out(self, answer: Answer, request: Request, *, on_socket: bool = True) -> delivery.Layout:

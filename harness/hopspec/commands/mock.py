@@ -10,6 +10,7 @@ import click
 from hopspec.errors import UsageError
 from hopspec.text import one_line
 from hopspec_mock import MockServer, Request, ScriptError
+from hopspec_mock.answer import Answer
 
 
 @click.command("mock")
@@ -32,7 +33,7 @@ def command(
     if lint and not script:
         raise UsageError("--lint needs --script")
     server = MockServer(host, port, control=True)
-    server.on_request = None if quiet else _print
+    server.on_answer = None if quiet else _print
     try:
         if script and lint:
             from hopspec_mock.scriptfile import read
@@ -62,8 +63,9 @@ async def _serve(server: MockServer, script: Path | None, strict: bool, timing: 
         await stopped.wait()
 
 
-def _print(request: Request, status: int, body: bytes) -> None:
-    reason = f"  {one_line(body, 300)}" if status >= 400 else ""
+def _print(request: Request, answer: Answer) -> None:
+    status = answer.reply.status
+    reason = f"  {one_line(answer.body, 300)}" if status >= 400 else ""
     click.echo(f"{status} {request.method} {one_line(request.target.partition('?')[0])}{reason}", err=True)
 
 

@@ -1,9 +1,8 @@
 """What the vendor keeps between requests, within bounds."""
 
 from collections import OrderedDict
-from typing import NamedTuple
 
-from hopspec_wire.jsontext import Json
+from hopspec_wire.jsontext import Json, dumps, loads
 
 BYTES_PER_TOKEN = 4
 CACHE_BLOCK_TOKENS = 128
@@ -34,29 +33,35 @@ class PromptCache:
         return hits * CACHE_BLOCK_TOKENS
 
 
-class Stored(NamedTuple):
-    response: Json
-    input: list[Json]  # The whole conversation before it.
-    connection: int | None  # With `store: false`, only the WebSocket that made it may continue it.
-    size: int
+def prompt_of(body: Json, history: list[Json]) -> bytes:
+    """What the model reads, in the order that the cache sees it."""
+    return dumps((body.get("tools"), body.get("instructions"), history))
 
 
 class Store:
-    """The latest responses, for `previous_response_id`."""
+    """The latest responses and their prompts, for `previous_response_id`."""
 
     def __init__(self) -> None:
-        self._stored: OrderedDict[str, Stored] = OrderedDict()
+        self._stored: OrderedDict[str, tuple[bytes, bytes, int | None]] = OrderedDict()
         self._size = 0
 
-    def add(self, id: str, stored: Stored) -> None:
-        self._stored[id] = stored
-        self._size += stored.size
+    def add(self, id: str, response: bytes, prompt: bytes, connection: int | None) -> None:
+        """With `store: false`, only the WebSocket `connection` that made a response may continue it."""
+        if id in self._stored:
+            self.delete(id)
+        self._stored[id] = response, prompt, connection
+        self._size += len(response) + len(prompt)
         while len(self._stored) > MAX_STORED or (self._size > MAX_STORED_BYTES and len(self._stored) > 1):
-            self._size -= self._stored.popitem(last=False)[1].size
+            response, prompt, _ = self._stored.popitem(last=False)[1]
+            self._size -= len(response) + len(prompt)
 
-    def get(self, id: object, connection: int) -> Stored | None:
-        stored = self._stored.get(id) if isinstance(id, str) else None
-        return stored if stored and stored.connection in (None, connection) else None
+    def get(self, id: str, connection: int) -> tuple[Json, list[Json]] | None:
+        """A response, and the conversation before it."""
+        if id not in self._stored:
+            return None
+        response, prompt, owner = self._stored[id]
+        return (loads(response), loads(prompt)[-1]) if owner in (None, connection) else None
 
     def delete(self, id: str) -> None:
-        self._size -= self._stored.pop(id).size
+        response, prompt, _ = self._stored.pop(id)
+        self._size -= len(response) + len(prompt)

@@ -5,9 +5,7 @@ import string
 from re import _parser  # The standard library has no public regex parser.
 from typing import Any
 
-from lark.load_grammar import load_grammar
-
-from hopspec_wire.grammar import _only_common
+from hopspec_wire.grammar import compile_lark
 
 MAX_LENGTH = 100_000
 _ALPHABET = string.ascii_letters + string.digits + "_-. " + string.punctuation + "\n\t\r"
@@ -89,8 +87,7 @@ def _holds(kind: str, value: Any, character: str) -> bool:
 
 def of_lark(definition: str, variant: int = 0) -> str:
     """The shortest sentence that is not empty."""
-    loaded, _ = load_grammar(definition, "<grammar>", [_only_common], False)  # type: ignore[no-untyped-call]
-    terminals, rules, ignored = loaded.compile(["start"], set())
+    terminals, rules, ignored = compile_lark(definition)
     tokens = {each.name: of_regex(each.pattern.to_regexp(), 1, variant) for each in terminals}
     gap = next((tokens[name] for name in ignored if tokens[name].isspace()), "")
     shortest: dict[str, list[str]] = {name: [token] for name, token in tokens.items()}
@@ -106,4 +103,5 @@ def of_lark(definition: str, variant: int = 0) -> str:
                     sentences.append(made)
                 if len(made) < (len(shortest[name]) if name in shortest else MAX_LENGTH):
                     shortest[name], improved = made, True
-    return gap.join(min(sentences, key=len)) if sentences else ""
+    sentences.sort(key=len)
+    return gap.join(sentences[0]) if sentences else ""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from hopspec_mock.journal import Request
 from hopspec_mock.reply import SIMULATED, Reply
 from hopspec_mock.simulator import ciphertext, model, models, search, validation
-from hopspec_mock.simulator.memory import PromptCache, Store, Stored, tokens
+from hopspec_mock.simulator.memory import PromptCache, Store, prompt_of, tokens
 from hopspec_mock.simulator.refusal import Refusal
 from hopspec_mock.streams import Generation
 from hopspec_wire import codings, items
@@ -99,30 +99,23 @@ class Vendor:
         else:
             output, ending = model.respond(body, history, self.upstream.secret)
         output = [self._filled(item, f"{token}{n:02x}", history) for n, item in enumerate(output)]
-        response = _RESPONSE.copy()
-        for name in body:
-            if name in _ECHOED and body[name] is not None:
-                response[name] = body[name]
-        ending = reply.ending or ending
-        response["id"], response["model"] = f"resp_{token}", body.get("model", "")
-        response["status"], response["output"] = ending, output
-        response["usage"] = self._usage(request, body, history, output, reply)
-        if ending != "completed":
-            response |= _ENDINGS[ending]
+        ending, prompt = reply.ending or ending, prompt_of(body, history)
+        response = _response(body, f"resp_{token}", ending, output)
+        response["usage"] = self._usage(request, body, prompt, output, reply)
         if reply.response:
             response |= reply.response
-        is_stored = body.get("store") is not False
+        encoded, is_stored = dumps(response), body.get("store") is not False
         if is_stored or request.method == "WS":
-            owner = None if is_stored else request.connection
-            self._store.add(str(response["id"]), Stored(response, history, owner, len(request.body)))
-        return Generation(response, output, ending)
+            self._store.add(str(response["id"]), encoded, prompt, None if is_stored else request.connection)
+        return Generation(response, output, ending, encoded)
 
     def _history(self, request: Request, body: Json, reply: Reply) -> list[Json]:
         """The whole conversation: what `previous_response_id` stands for, then the input."""
         given, earlier = items.input_items(body), []
         if (previous := body.get("previous_response_id")) is not None:
-            if stored := self._store.get(previous, request.connection):
-                earlier = [*stored.input, *(stored.response["output"] or ())]
+            if stored := self._store.get(str(previous), request.connection):
+                response, earlier = stored
+                earlier += response["output"] or ()
                 earlier = [item for item in earlier if item.get("type") != "compaction_trigger"]
             elif reply.validate:
                 message = f"Previous response with id '{previous}' not found."
@@ -144,11 +137,11 @@ class Vendor:
         return item
 
     def _usage(
-        self, request: Request, body: Json, history: list[Json], output: list[Json], reply: Reply
+        self, request: Request, body: Json, prompt: bytes, output: list[Json], reply: Reply
     ) -> Json | None:
         if reply.usage is not SIMULATED:
             return reply.usage
-        prompt, cached = dumps((body.get("tools"), body.get("instructions"), history)), 0
+        cached = 0
         if key := body.get("prompt_cache_key") or request.header("x-session-id"):
             cached = self._cache.cached_tokens(dumps((key, body.get("model"))), prompt)
         said = thought = 0
@@ -170,7 +163,7 @@ class Vendor:
             "object": "response.compaction",
             "created_at": models.CREATED,
             "output": kept + output,
-            "usage": self._usage(request, body, history, output, reply),
+            "usage": self._usage(request, body, prompt_of(body, history), output, reply),
             **(reply.response or {}),
         }
 
@@ -197,8 +190,17 @@ class Vendor:
             return models.public_entry(last)
         if parent == RESPONSES and (stored := self._store.get(last, request.connection)):
             if method == "GET":
-                return stored.response
+                return stored[0]
             if method == "DELETE":
                 self._store.delete(last)
                 return {"id": last, "object": "response", "deleted": True}
         raise Refusal(f"Nothing is served at {method} {request.path}.", "not_found", status=404)
+
+
+def _response(body: Json, id: str, ending: str, output: list[Json]) -> Json:
+    response = _RESPONSE.copy()
+    response["id"], response["model"] = id, body.get("model", "")
+    response["status"], response["output"] = ending, output
+    if not _ECHOED.isdisjoint(body):
+        response |= {name: value for name, value in body.items() if name in _ECHOED and value is not None}
+    return response if ending == "completed" else response | _ENDINGS[ending]
