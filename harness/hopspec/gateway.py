@@ -51,8 +51,7 @@ class Gateway:
         self._usage_lock = asyncio.Lock()
 
     def rerun(self, scenario: Scenario) -> str:
-        options = ["--slow"] * scenario.slow + ["--client", scenario.client] * bool(scenario.client)
-        return shlex.join([*self._command, *options, "-k", scenario.id])
+        return shlex.join([*self._command, *scenario.options, "-k", scenario.id])
 
     @asynccontextmanager
     async def trial(self, scenario: Scenario) -> AsyncIterator[Hop]:

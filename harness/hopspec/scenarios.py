@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 from zlib import crc32
 
 from hopspec.errors import UsageError
-from hopspec.requirements import Requirement
+from hopspec.requirements import REQUIREMENTS, Requirement
 from hopspec_wire.jsontext import Json
 from hopspec_wire.tomlfile import suggestion
 
@@ -50,6 +50,11 @@ class Scenario:
     @property
     def theme(self) -> str:
         return self.id.partition("/")[0]
+
+    @property
+    def options(self) -> list[str]:
+        """What `hopspec check` needs on its command line to run this one."""
+        return ["--slow"] * self.slow + ["--client", self.client] * bool(self.client)
 
 
 SCENARIOS: dict[tuple[Role, str], Scenario] = {}
@@ -94,6 +99,14 @@ def library(role: Role = "gateway") -> list[Scenario]:
     return sorted((found for found in SCENARIOS.values() if found.role == role), key=lambda found: found.id)
 
 
+def every_requirement() -> list[Requirement]:
+    for module in ("hopspec.checking", "hopspec.certifying"):
+        importlib.import_module(module)
+    _discover("gateway")
+    _discover("vendor")
+    return sorted(REQUIREMENTS.values(), key=lambda requirement: requirement.id)
+
+
 @cache
 def _discover(role: Role) -> None:
     """An entry point names a module, or a package whose `gateway` and `vendor` parts are imported whole."""
@@ -117,8 +130,7 @@ def select(scenarios: Sequence[Scenario], patterns: Sequence[str]) -> list[Scena
     for pattern in patterns:
         if not any(matches(found.id, pattern.lower()) for found in scenarios):
             names = [found.id if "/" in pattern else found.theme for found in scenarios]
-            hint = suggestion(pattern, list(dict.fromkeys(names)))
-            hint = hint if len(hint) < 400 else "; `hopspec list` shows them all"
+            hint = suggestion(pattern, list(dict.fromkeys(names))) or "; `hopspec list` shows them all"
             raise UsageError(f"no scenario matches `{pattern}`{hint}")
     return [
         found for found in scenarios if not patterns or any(matches(found.id, p.lower()) for p in patterns)

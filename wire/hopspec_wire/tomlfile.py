@@ -37,9 +37,11 @@ def convert(data: object, shape: type[T]) -> T:
 
 
 def suggestion(word: str, choices: list[str]) -> str:
-    """The end of an error message: the nearest right word, or else all of them."""
+    """The end of an error message: the nearest right word, or else all of them if they are few."""
     near = difflib.get_close_matches(word.lower(), choices, n=1)
-    return f"; did you mean `{near[0]}`?" if near else f"; expected one of: {', '.join(choices)}"
+    if near:
+        return f"; did you mean `{near[0]}`?"
+    return f"; expected one of: {', '.join(choices)}" if len(choices) <= 40 else ""
 
 
 def _keys_at(shape: type[Any], path: str) -> list[str]:
