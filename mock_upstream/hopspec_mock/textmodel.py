@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 from hopspec_mock.journal import Request
 from hopspec_mock.reply import Reply, ScriptError, require
-from hopspec_mock.steps import Responder
 from hopspec_wire import items, textcalls
 from hopspec_wire.catalog import called_name
 from hopspec_wire.events import CALLS
@@ -36,7 +35,7 @@ def write(prompt: str, output: Sequence[Json]) -> str:
     return said
 
 
-def as_text(reply: Reply, flaw: str | None = None, *, adapter: Adapter = write) -> Responder:
+def as_text(reply: Reply, flaw: str | None = None, *, adapter: Adapter = write) -> Callable[[Request], Reply]:
     """A step that writes `reply`'s messages and calls as one text. The rest of `reply` holds as it is."""
     if flaw is not None and flaw not in FLAWS:
         raise ScriptError(f"unknown flaw `{flaw}`; there are {', '.join(FLAWS)}")
@@ -53,11 +52,15 @@ def as_text(reply: Reply, flaw: str | None = None, *, adapter: Adapter = write) 
 
 
 def prompt_of(request: Request) -> str:
-    """All that a Responses, Chat or Anthropic request gives the model to read."""
+    return "\n".join(texts_of(request))
+
+
+def texts_of(request: Request) -> list[str]:
+    """All that a Responses, Chat or Anthropic request gives the model to read, message by message."""
     body = request.json
     messages = [*items.input_items(body), *(body.get("messages") or ())]
     contents = [body.get("instructions"), body.get("system"), *(each.get("content") for each in messages)]
-    return "\n".join(filter(None, map(items.text_of, contents)))
+    return list(filter(None, map(items.text_of, contents)))
 
 
 def _written(call: Json) -> textcalls.Call:

@@ -1,23 +1,8 @@
-import contextlib
-
 import pytest
 import pytest_asyncio
 
-from hopspec_gateway.config import load
-from hopspec_gateway.server import Server
 from hopspec_mock import MockServer
-from tests.bridge.rig import Client, configuration
-
-
-@contextlib.asynccontextmanager
-async def serving(path, text):
-    path.write_text(text)
-    server = Server(load(path))
-    port = await server.start()
-    try:
-        yield Client(port)
-    finally:
-        await server.stop()
+from tests.bridge.rig import configuration, serving
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,12 @@
 """A gateway with a bridged channel, and a client that talks to it."""
 
+import contextlib
 from dataclasses import dataclass
 
 import aiohttp
 
+from hopspec_gateway.config import load
+from hopspec_gateway.server import Server
 from hopspec_mock import Reply
 from hopspec_mock.textmodel import as_text
 from hopspec_wire import events, sse
@@ -78,3 +81,14 @@ class Client:
         upstream.script(says(OSLO))
         [call] = (await self.ask()).output
         return [QUESTION, call, tool_output(call, "snow")]
+
+
+@contextlib.asynccontextmanager
+async def serving(path, text):
+    path.write_text(text)
+    server = Server(load(path))
+    port = await server.start()
+    try:
+        yield Client(port)
+    finally:
+        await server.stop()

@@ -15,9 +15,9 @@ from tests.bridge.rig import says
 async def test_the_upstream_may_speak_another_protocol(gateway, upstream, protocol):
     async with gateway(upstream.base_url, protocol=protocol) as client:
         history = await client.with_result(upstream)
-        upstream.script(says("Snow.", usage=None))
+        upstream.script(says("Snow.", usage=usage(9, 2)))
         response = (await client.ask(*history, stream=False)).json
-        assert (response["output"][0]["content"][0]["text"], response["usage"]) == ("Snow.", None)
+        assert (response["output"][0]["content"][0]["text"], response["usage"]) == ("Snow.", usage(9, 2))
 
         history = await client.with_result(upstream)
         upstream.script(Reply("a b c").cut(3, "end"))

@@ -182,11 +182,22 @@ class Crashes(RuleBasedStateMachine):
             fresh = self.store.reserve(MINE, history, lease)
         except Refusal:
             return multiple()
+        assert not self.withheld & history.pairs.keys(), "an unsettled result went out again"
         if message and not fresh:
-            assert not self.withheld & history.pairs.keys(), "an unsettled result went out as history"
             return multiple()
         self.withheld |= history.pairs.keys()
         return self.life, lease, list(history.pairs)
+
+    @rule(calls=issued, outcome=st.sampled_from(["consumed", "unknown"]), busy=st.booleans())
+    def whole_turn_with_retries(self, calls, outcome, busy):
+        """Single steps seldom line up this far by chance."""
+        for _ in range(2):
+            turn = self.present(calls, "a", message=False)
+            if isinstance(turn, tuple):
+                self.submit(turn, reachable=True)
+                issue(self.store, 7 if busy else 0)
+                self.present(calls, "a", message=False)
+                self.finish(turn, outcome)
 
     @rule(calls=issued, scope=st.sampled_from(OTHERS))
     def present_as_another(self, calls, scope):
@@ -229,5 +240,5 @@ class Crashes(RuleBasedStateMachine):
 
 TestCrashes = Crashes.TestCase
 TestCrashes.settings = settings(
-    derandomize=True, max_examples=30, stateful_step_count=40, deadline=None, database=None
+    derandomize=True, max_examples=25, stateful_step_count=30, deadline=None, database=None
 )

@@ -68,6 +68,7 @@ def test_a_value_is_held_to_its_declaration(tool, good, bad, field):
         (holding({"type": "text"}), "parameters.properties.a.type"),
         (holding({"pattern": "("}), "missing \\)"),
         (holding({"$ref": "#/nowhere"}), "not in this schema"),
+        (function({"$schema": "x://["}), "cannot be applied"),
         (function({"$schema": "urn:other"}), "unknown dialect"),
         (custom("(", "regex"), "format.definition"),
         (custom("x", "peg"), "format.syntax"),

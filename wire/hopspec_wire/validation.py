@@ -5,6 +5,7 @@ checks in a process that it can end.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -61,7 +62,8 @@ def _compile(field: str, text: bytes) -> Check:
     declared = loads(text)
     if not isinstance(declared, dict | None):
         raise Invalid(field, "expected an object")
-    return _schema_check(declared or {}) if field == "parameters" else _format_check(declared or {})
+    with _blaming(field):
+        return (_schema_check if field == "parameters" else _format_check)(declared or {})
 
 
 def _schema_check(schema: Json) -> Check:
@@ -77,12 +79,8 @@ def _schema_check(schema: Json) -> Check:
 
     def check(text: str) -> None:
         arguments = _arguments(text)
-        try:
+        with _blaming("parameters"):  # A reference can lead to data that was never checked as a schema.
             error = best_match(validator.iter_errors(arguments))
-        except (RecursionError, MemoryError):
-            raise
-        except Exception as fault:  # A reference can lead to data that was never checked as a schema.
-            raise Invalid("parameters", f"cannot be applied: {fault}") from None
         if error:
             raise Invalid("arguments" + error.json_path[1:], error.message)
 
@@ -118,7 +116,7 @@ def _check_parts(resource: Resource[Any], resolver: Any) -> None:
             except (Unresolvable, ValueError, TypeError, AttributeError):
                 raise Invalid("parameters", f"{keyword} {schema[keyword]!r} is not in this schema") from None
     if isinstance(schema.get("pattern"), str):
-        _built("parameters", regex.compile, schema["pattern"])
+        regex.compile(schema["pattern"])
     for part in resource.subresources():
         _check_parts(part, resolver.in_subresource(part))
 
@@ -144,11 +142,12 @@ def _format_check(format: Json) -> Check:
         raise Invalid("format.syntax", "expected `regex` or `lark`")
     if not isinstance(definition, str) or not definition:
         raise Invalid("format.definition", "expected a grammar")
-    return _regex_check(definition) if syntax == "regex" else _lark_check(definition)
+    with _blaming("format.definition"):
+        return _regex_check(definition) if syntax == "regex" else _lark_check(definition)
 
 
 def _regex_check(definition: str) -> Check:
-    pattern = _built("format.definition", regex.compile, definition)
+    pattern = regex.compile(definition)
 
     def check(text: str) -> None:
         if not pattern.fullmatch(text):
@@ -158,7 +157,7 @@ def _regex_check(definition: str) -> Check:
 
 
 def _lark_check(definition: str) -> Check:
-    grammar = _built("format.definition", Grammar, definition)
+    grammar = Grammar(definition)
 
     def check(text: str) -> None:
         offset = grammar.mismatch(text)
@@ -171,10 +170,13 @@ def _lark_check(definition: str) -> Check:
     return check
 
 
-def _built(field: str, build: Callable[[str], Any], source: str) -> Any:
+@contextmanager
+def _blaming(field: str) -> Iterator[None]:
+    """The libraries report a bad declaration with many types, AssertionError among them."""
     try:
-        return build(source)
-    except (RecursionError, MemoryError):
+        yield
+    except (Invalid, RecursionError, MemoryError):
         raise
-    except Exception as error:  # Lark reports a bad grammar with many types, AssertionError among them.
-        raise Invalid(field, " ".join(str(error).split()) or type(error).__name__) from None
+    except Exception as error:
+        reason = " ".join(str(error).split()) or type(error).__name__
+        raise Invalid(field, f"cannot be applied: {reason}") from None

@@ -1,0 +1,1 @@
+"""Client tools over an upstream that only returns text."""
