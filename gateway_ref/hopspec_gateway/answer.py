@@ -101,8 +101,9 @@ async def receive(reply: Reply, attempt: Attempt) -> Answer:
     if whole.get("error"):
         body = secrets.redact(body)
         if not whole.keys() & {"status", "output", "choices"}:  # An error that was sent as 200.
-            answer.status = 502
-            return _as_error(answer, body)
+            _as_error(answer, body)
+            answer.status = 400 if answer.error_code in _REQUEST_CODES else 502
+            return answer
     if call.stream and call.endpoint == "responses":  # Codex takes plain JSON for a cut stream.
         return _as_stream(answer, Stream(reply, _unfolded(whole), answer.meter, secrets))
     answer.meter.observe_whole(whole)
@@ -154,9 +155,11 @@ def folded(stream: bytes) -> bytes:
 
 
 def _unfolded(response: Json) -> bytes:
-    output = response.get("output")
-    if not isinstance(output, list) or not all(isinstance(item, dict) for item in output):
-        raise not_a_reply()
     if response.get("status") in ("queued", "in_progress", "cancelled"):
         raise cut_short()
-    return b"".join(map(sse.encode, events.stream_of(response)))
+    if not isinstance(response.get("output"), list):
+        raise not_a_reply()
+    try:
+        return b"".join(map(sse.encode, events.stream_of(response)))
+    except (AttributeError, TypeError, ValueError):  # Its items are not items.
+        raise not_a_reply() from None

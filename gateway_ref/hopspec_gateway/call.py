@@ -62,6 +62,14 @@ class Sink(Protocol):
     async def end(self, frames: bytes) -> None: ...
 
 
+class DirectSink:
+    """A Sink that sends frames unchanged, and so can often take them without a wait."""
+
+    def offer(self, frames: bytes) -> bool:
+        """Send whole frames at once, or return False."""
+        raise NotImplementedError
+
+
 class Front(Protocol):
     """A Chat or Anthropic request in Responses terms, and the way back for its answer."""
 

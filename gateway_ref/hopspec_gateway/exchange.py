@@ -13,7 +13,7 @@ from multidict import CIMultiDict
 
 from hopspec_gateway import log
 from hopspec_gateway.answer import Answer
-from hopspec_gateway.call import Call, Sink
+from hopspec_gateway.call import Call, DirectSink, Sink
 from hopspec_gateway.config import Key
 from hopspec_gateway.errors import Refusal, internal_error, shutting_down, too_deep
 from hopspec_gateway.failover import Failover
@@ -63,33 +63,42 @@ class Exchange:
             await leg.sink.whole(answer.status, answer.headers, answer.body)
 
     async def _relay(self, leg: Leg, answer: Answer, stream: Stream) -> None:
-        sink, meter = leg.sink, answer.meter
+        sink = leg.sink
         await sink.begin(answer.status, answer.headers)
         self._begun = sink, stream
         frames, stream.held = stream.held, b""
         if not stream.over:
             leg.answering()
-            if not leg.attempt.call.socket:  # A socket's next turn continues this request.
-                leg.attempt.call.body.release()
-                leg.attempt.body.release()
-            with Keepalive(
-                leg.route.channel.timeouts.keepalive, lambda: sink.write(meter.keepalive())
-            ) as alive:
-                while not stream.over:
-                    if meter.issued:
-                        self._remember(leg, answer)
-                        await self._gateway.store.committed()
-                    if frames:
-                        if b"data:" in frames:  # An upstream's comments do not reset Codex's idle timer.
-                            alive.last = time.monotonic()
-                        await sink.write(frames)
-                    frames = await stream.read()
+            frames = await self._until_terminal(leg, answer, stream, frames)
         await self._finish(leg, answer)
         if not stream.ended:
             await sink.write(frames)
             self._terminal_sent = True
             frames = await stream.rest()
         await sink.end(frames)
+
+    async def _until_terminal(self, leg: Leg, answer: Answer, stream: Stream, frames: bytes) -> bytes:
+        """Relay frames as they come, and return those that hold the terminal event."""
+        sink, meter = leg.sink, answer.meter
+        if not leg.attempt.call.socket:  # A socket's next turn continues this request.
+            leg.attempt.call.body.release()
+            leg.attempt.body.release()
+
+        def offer(events: bytes) -> bool:
+            alive.last = time.monotonic()
+            return isinstance(sink, DirectSink) and sink.offer(events)
+
+        with Keepalive(leg.route.channel.timeouts.keepalive, lambda: sink.write(meter.keepalive())) as alive:
+            while not stream.over:
+                if meter.issued:
+                    self._remember(leg, answer)
+                    await self._gateway.store.committed()
+                if b"data:" in frames:  # An upstream's comments do not reset Codex's idle timer.
+                    alive.last = time.monotonic()
+                if frames:
+                    await sink.write(frames)
+                frames = await stream.read(offer if isinstance(sink, DirectSink) else None)
+        return frames
 
     def _remember(self, leg: Leg, answer: Answer) -> None:
         for kind, value in dict.fromkeys(answer.meter.issued):

@@ -87,9 +87,8 @@ class Leg:
         answer = self._answer = await receive(reply, attempt)
         if stream := answer.stream:
             await stream.open(0 if last else timeouts.hold, timeouts.keepalive)
-            if (
-                stream.cause and not answer.meter.begun
-            ):  # There is no stream to close, so a status can say it.
+            # With no event yet there is no stream to close, so a status can say it.
+            if stream.cause and not answer.meter.begun:
                 raise not_a_reply() if stream.cause.code == "upstream_disconnected" else stream.cause
         return answer
 

@@ -1,6 +1,6 @@
 """What a carrier hands back: a status, headers, and a body that is read as it arrives."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
 
 from multidict import CIMultiDict
 
@@ -43,6 +43,13 @@ class Reply:
     async def read(self) -> bytes:
         """The next bytes, or none at the end. Raises UpstreamFailure if the reply is cut or stalls."""
         raise NotImplementedError
+
+    async def read_past(self, passed_on: Callable[[bytes], bool]) -> bytes:
+        """Like `read`, but `passed_on` may be shown chunks first, and those that it takes are not returned.
+
+        It is called straight from the event loop. Waking a task for each delta would cost half as much again.
+        """
+        return await self.read()
 
     async def close(self) -> None:
         """Let go of the upstream. It may be called twice."""

@@ -115,13 +115,19 @@ class Server:
         raise Refusal(404, "unknown_url", f"There is no route {request.method} {label(request.path)}.")
 
 
-async def serve(config: Config) -> None:
-    """Serve until SIGTERM or SIGINT. Raises ValueError if it cannot start."""
-    with suppress(
-        ValueError, OSError
-    ):  # Each stream takes two descriptors, and the usual soft limit is 1024.
+def _make_room() -> None:
+    # Each stream takes two descriptors, and the usual soft limit is 1024.
+    with suppress(ValueError, OSError):
         _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    # glibc maps and unmaps every block larger than the largest yet freed. Freeing this one spares each large
+    # request its page faults, a quarter of its cost.
+    bytes(16 << 20)
+
+
+async def serve(config: Config) -> None:
+    """Serve until SIGTERM or SIGINT. Raises ValueError if it cannot start."""
+    _make_room()
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from hopspec_gateway.errors import Refusal
@@ -12,6 +12,8 @@ from hopspec_gateway.reply import Reply, check_held, cut_short
 from hopspec_wire import sse
 
 LINGER_SECONDS = 1  # For what follows the terminal event, since some upstreams never close.
+
+Offer = Callable[[bytes], bool]
 
 
 class Stream:
@@ -53,10 +55,13 @@ class Stream:
         """Whether the terminal event has been handed out."""
         return self.meter.outcome is not None and self._reading is None
 
-    def read(self) -> Awaitable[bytes]:
-        """The frames that the upstream's next bytes complete, which may be none."""
+    def read(self, offer: Offer | None = None) -> Awaitable[bytes]:
+        """The frames that the upstream's next bytes complete, which may be none.
+
+        Until then, frames that the gateway has no need to look at go straight to `offer`.
+        """
         reading, self._reading = self._reading, None
-        return reading or self._read()
+        return reading or self._read(offer)
 
     async def rest(self) -> bytes:
         """What comes after the terminal event, such as `[DONE]`."""
@@ -72,9 +77,13 @@ class Stream:
             self._reading.cancel()
             await asyncio.wait([self._reading])
 
-    async def _read(self) -> bytes:
+    async def _read(self, offer: Offer | None = None) -> bytes:
+        meter = self.meter
         try:
-            chunk = await self._reply.read()
+            if offer and meter.has_output and not (self._framer.held or self._early_done or meter.saw_error):
+                chunk = await self._reply.read_past(lambda chunk: meter.skims(chunk) and offer(chunk))
+            else:
+                chunk = await self._reply.read()
             return self._accept(chunk) if chunk else self._end(cut_short())
         except Refusal as cause:
             return self._end(cause)
@@ -106,9 +115,8 @@ class Stream:
         if self.meter.outcome:
             return self._secrets.redact(unclosed)
         last = sse.parse(unclosed)
-        if (
-            last.json() is not None or last.data == sse.DONE
-        ):  # Whole but for its blank line, which clients need.
+        # A frame may be whole but for its blank line, which clients need. Any other remainder is dropped.
+        if last.json() is not None or last.data == sse.DONE:
             frames = self._accept(b"\n" if unclosed.endswith(b"\n") or sse.is_closed(unclosed) else b"\n\n")
         if not self.meter.outcome:
             self.cause = cause

@@ -15,8 +15,8 @@ from yarl import URL
 from hopspec_gateway import headers
 from hopspec_gateway.body import Pieces
 from hopspec_gateway.config import Channel
-from hopspec_gateway.errors import UpstreamFailure
-from hopspec_gateway.reply import MAX_HELD_BYTES, Headers, Reply, cut_short
+from hopspec_gateway.http_reply import HttpReply, failure
+from hopspec_gateway.reply import MAX_HELD_BYTES, Headers, Reply
 
 _reused: ContextVar[bool] = ContextVar("reused")
 
@@ -67,7 +67,7 @@ class Upstream:
                     response = await self._post("fresh", url, sent, body)
         except (aiohttp.ClientError, OSError) as error:
             raise failure(error) from error
-        return _HttpReply(response, deadline, self._channel.timeouts.idle)
+        return HttpReply(response, deadline, self._channel.timeouts.idle)
 
     async def connect(self, url: URL, sent: Headers) -> aiohttp.ClientWebSocketResponse:
         """Open a WebSocket. It sends no pings: a busy upstream's late pong is no reason to end a turn."""
@@ -112,29 +112,22 @@ async def _upgrade_or_decline(
         )
 
 
-def failure(error: Exception) -> UpstreamFailure:
-    """Library errors spell out the upstream's address, so the client gets none of their text."""
-    if isinstance(error, aiohttp.ClientSSLError):
-        return UpstreamFailure("upstream_tls_error", "The upstream failed the TLS check.", sent=False)
-    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-        return UpstreamFailure("upstream_unreachable", "The upstream could not be reached.", sent=False)
-    if isinstance(error, TimeoutError):
-        return UpstreamFailure("upstream_timeout", "The upstream was silent for too long.", 504)
-    return cut_short()
-
-
 class _Payload(aiohttp.Payload):
     """Joined only as it is written, so that a request which waits for its connection is not held twice."""
 
     def __init__(self, pieces: Pieces) -> None:
         super().__init__(pieces, content_type="application/json")
-        self._size = sum(map(len, pieces))
+        self._size: int = sum(map(len, pieces))
 
     def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
         return b"".join(self._value).decode(encoding, errors)
 
     async def write(self, writer: AbstractStreamWriter) -> None:
-        await writer.write(b"".join(self._value))
+        if self._size < 1 << 18:
+            await writer.write(b"".join(self._value))
+        else:  # Copying it would cost more than the extra writes.
+            for piece in self._value:
+                await writer.write(piece)
 
 
 class _Pool(aiohttp.TCPConnector):
@@ -151,49 +144,3 @@ class _Pool(aiohttp.TCPConnector):
         else:
             self._used.add(connection.protocol)
         return connection
-
-
-class _HttpReply(Reply):
-    """One timer watches all reads. It is moved only when it fires, which keeps a read cheap."""
-
-    def __init__(self, response: aiohttp.ClientResponse, deadline: float, idle: float) -> None:
-        super().__init__(response.status, response.headers)
-        self._response = response
-        self._content = response.content
-        self._loop = asyncio.get_running_loop()
-        self._idle = idle
-        self._first_deadline: float | None = deadline
-        self._deadline: float | None = None  # None between reads: a slow client is not the upstream's fault.
-        self._timer: asyncio.TimerHandle | None = None
-
-    @property
-    def exhausted(self) -> bool:
-        return self._content.at_eof()
-
-    async def read(self) -> bytes:
-        self._deadline = self._first_deadline or self._loop.time() + self._idle
-        if self._timer is None and not self._content.is_eof():
-            self._watch()
-        try:
-            return await self._content.readany()
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
-            # aiohttp raises ahead of what it has buffered, which may hold the terminal event.
-            if rest := self._content._read_nowait(-1):
-                return rest
-            raise failure(error) from error
-        finally:
-            self._deadline = self._first_deadline = None
-
-    def _watch(self) -> None:
-        self._timer, now = None, self._loop.time()
-        if self._deadline is None:
-            return
-        if now >= self._deadline:
-            self._content.set_exception(TimeoutError())
-        else:
-            self._timer = self._loop.call_at(min(self._deadline, now + self._idle), self._watch)
-
-    async def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._response.close()  # A connection whose reply was read to its end is back in the pool already.

@@ -71,3 +71,10 @@ def test_refusals(raw, code):
     with pytest.raises(Refusal) as caught:
         Body(raw)
     assert (caught.value.status, caught.value.code) == (400, code)
+
+
+def test_a_long_body_is_checked_for_utf_8_throughout():
+    text = "世界".encode() * 30_000
+    assert Body(b'{"x":"%b"}' % text).text("x") == "世界" * 30_000
+    with pytest.raises(Refusal):
+        Body(b'{"x":"%b"}' % text[:-1])

@@ -7,6 +7,7 @@ import re
 import signal
 import socket
 import sys
+import tomllib
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pytest
 from click.testing import CliRunner
 from msgspec.structs import fields
 
+from hopspec.codex import Codex
 from hopspec_gateway import config
 from hopspec_gateway.cli import main
 from hopspec_mock import Gate, Reply
@@ -73,6 +75,14 @@ async def test_the_manual_s_commands(rig, tmp_path):
         assert (await logged(gateway, "request"))["key"] == "laptop"
     assert b"event: response.completed" in printed
     assert printed.split(b"\n")[-2].split()[1:5] == [b"laptop", b"coder", b"1", b"0"]
+
+
+async def test_the_manual_s_codex_provider(rig):
+    provider = tomllib.loads(blocks("toml")[1])["model_providers"]["gateway"] | {"base_url": rig.url}
+    del provider["env_key"]  # The driver has a variable of its own for the key.
+    rig.a.script(Reply("Hello."))
+    with Codex(rig.url, model="alias", key=KEY, provider=provider) as codex:
+        assert (await codex.arun("go")).messages == ["Hello."]
 
 
 def test_the_manual_s_python():

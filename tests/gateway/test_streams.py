@@ -1,10 +1,13 @@
 """What reaches the client."""
 
 import asyncio
+import json
+import random
 
 import pytest
 
 from hopspec_gateway import stream
+from hopspec_gateway.headers import words
 from hopspec_mock import Byte, Gate, Inside, Reply
 from hopspec_wire import items, sse
 from tests.gateway.rig import failing, read_until
@@ -225,3 +228,60 @@ async def test_a_reply_header_that_is_not_utf_8_does_not_break_the_reply(rig):
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
         await rig.start(a={"base_url": f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"})
         assert (await rig.post()).body == b"{}"
+
+
+@pytest.mark.parametrize("ending", ["end", "reset", "close", "stall", "cancel"])
+async def test_deltas_that_arrive_one_by_one(rig, ending):
+    """Each is sent only once the last has arrived, so that it takes the direct way through."""
+    await rig.start(both={"timeouts": {"idle": 0.5}})
+    gates, reply = [Gate() for _ in range(4)], Reply("a b c d e")
+    for number, gate in enumerate(gates, 5):
+        reply = reply.wait(number, gate)
+    rig.a.script(reply.stall(8) if ending in ("stall", "cancel") else reply.cut(8, ending))
+    async with rig.open(stream=True) as stream:
+        body = b""
+        for gate in gates:
+            body += await read_until(stream, DELTA.encode())
+            gate.open()
+        assert body == rig.a.requests[0].sent.body
+        if ending != "cancel":
+            (failed,) = sse.events(await stream.content.read())
+            assert (failed["type"], failed["sequence_number"]) == ("response.failed", 8)
+    await rig.a.requests[0].finished()
+    assert (await rig.stream()).types[-1] == "response.completed"
+
+
+JUNK = [None, 5, -1, 1e30, "", "text", "\ud83d", [], [5], {}, {"id": [], "type": {}, "code": [1], "usage": 5}]
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("path", ["responses", "chat/completions", "messages"])
+async def test_no_shape_of_reply_crashes_the_gateway(rig, path, streamed):
+    protocol = {"responses": "responses", "messages": "anthropic"}.get(path, "chat")
+    await rig.start(members="a", both={"protocol": protocol, "breaker": {"failures": 10**6}})
+    fields = sorted(
+        words("id status output error usage headers item choices message delta content sequence_number")
+    )
+    kinds = [
+        "response.created",
+        "response.output_item.done",
+        "response.completed",
+        "response.failed",
+        "error",
+    ]
+    choose = random.Random(path)
+
+    def junk(depth):
+        filled = {name: choose.choice(JUNK) for name in choose.sample(fields, 3)}
+        if depth:
+            filled |= {"response": junk(depth - 1), "output": [junk(depth - 1)]}
+        return filled | {
+            "type": choose.choice([*kinds, *kinds, "message", "reasoning", "function_call", *JUNK])
+        }
+
+    for _ in range(60):
+        events = b"".join(b"data: %b\n\n" % json.dumps(junk(1)).encode() for _ in range(3))
+        whole = json.dumps(junk(1)).encode()
+        rig.a.script(choose.choice([Reply(body=events), Reply(body=whole), Reply(status=429, body=whole)]))
+        assert (await rig.post(path, stream=streamed)).status in (200, 429, 502)
+    assert len(rig.rows) == 60

@@ -1,7 +1,10 @@
 import asyncio
+from contextlib import asynccontextmanager
 
 import aiohttp
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from hopspec_gateway.body import Body
 from hopspec_gateway.clients.transcript import Transcripts
@@ -210,3 +213,34 @@ def test_transcripts_are_bounded_for_one_socket_and_for_all():
     for socket, size in enumerate([200, 200, 200, 400]):
         transcripts.keep(socket, Body.of({"input": "x" * size}), "id", [])
     assert [remembered(socket) for socket in range(4)] == [False, True, True, False]
+
+
+@asynccontextmanager
+async def upstream_with_small_sockets(rig):
+    """An upstream that takes messages of 1 kB, pings between turns, and names its transport in each id."""
+    pong = asyncio.Event()
+
+    async def handle(request):
+        if request.method == "POST":
+            return web.json_response(items.response("resp_http", "m", status="completed"))
+        socket = web.WebSocketResponse(max_msg_size=1000, autoping=False)
+        await socket.prepare(request)
+        async for message in socket:
+            if message.type is aiohttp.WSMsgType.PONG:
+                pong.set()
+            elif message.type is aiohttp.WSMsgType.TEXT:
+                await socket.send_json({"type": "response.completed", "response": {"id": "resp_socket"}})
+                await socket.ping()
+        return socket
+
+    async with RawTestServer(handle) as server:
+        await rig.start(a=SOCKETS | {"base_url": str(server.make_url("/v1"))})
+        yield pong
+
+
+async def test_an_idle_upstream_socket_answers_pings_and_a_large_turn_goes_over_http(rig):
+    async with upstream_with_small_sockets(rig) as pong, rig.socket() as socket:
+        small = await turn(socket, HELLO)
+        await pong.wait()
+        large = await turn(socket, items.input_message("x" * 2000))
+    assert [event["response"]["id"] for event in (small, large)] == ["resp_socket", "resp_http"]

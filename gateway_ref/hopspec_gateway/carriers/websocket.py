@@ -14,9 +14,10 @@ from multidict import MultiMapping
 from hopspec_gateway.body import Body
 from hopspec_gateway.carriers.base import Attempt, Carrier
 from hopspec_gateway.errors import UpstreamFailure
+from hopspec_gateway.http_reply import failure
 from hopspec_gateway.protocols.base import count, error_of
 from hopspec_gateway.reply import Reply, check_held, cut_short, parse_object
-from hopspec_gateway.upstream import Declined, failure
+from hopspec_gateway.upstream import Declined
 from hopspec_wire import events, items
 from hopspec_wire.jsontext import Json
 

@@ -2,10 +2,10 @@
 
 import asyncio
 
-from aiohttp import web
+from aiohttp import HttpVersion11, web
 
 from hopspec_gateway.body import Body
-from hopspec_gateway.call import Call
+from hopspec_gateway.call import Call, DirectSink
 from hopspec_gateway.errors import Refusal
 from hopspec_gateway.exchange import Exchange, refuse_unread
 from hopspec_gateway.gateway import Gateway
@@ -16,10 +16,11 @@ from hopspec_wire import codings
 SILENT_CLIENT_SECONDS = 60  # Between two pieces of a request's body.
 
 
-class HttpSink:
+class HttpSink(DirectSink):
     def __init__(self, request: web.BaseRequest, protocol: type[Meter]) -> None:
         self._request = request
         self._protocol = protocol
+        self._transport: asyncio.Transport | None = None  # Set once a chunked reply has begun.
         self.response: web.StreamResponse
 
     async def whole(self, status: int, headers: Headers, body: bytes) -> None:
@@ -31,9 +32,18 @@ class HttpSink:
         headers.setdefault("X-Accel-Buffering", "no")  # Or an nginx in front would hold the events back.
         self.response = web.StreamResponse(status=status, headers=headers)
         await self.response.prepare(self._request)
+        if self._request.version == HttpVersion11:
+            self._transport = self._request.transport
 
     async def write(self, frames: bytes) -> None:
         await self.response.write(frames)
+
+    def offer(self, frames: bytes) -> bool:
+        transport = self._transport
+        if transport is None or transport.is_closing() or transport.get_write_buffer_size():
+            return False
+        transport.write(b"%x\r\n%b\r\n" % (len(frames), frames))
+        return True
 
     async def end(self, frames: bytes) -> None:
         await self.response.write_eof(frames)

@@ -1,5 +1,6 @@
 """The meter: it reads a reply on its way past, and never stands in that way."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,6 +9,7 @@ from hopspec_gateway.reply import parse_object
 from hopspec_wire import sse
 from hopspec_wire.jsontext import Json
 
+_EVENT_ENDS = (b"}\n\n", b"}\r\n\r\n")
 _FAILURES = ("error", "response.failed")
 
 
@@ -27,6 +29,11 @@ class Meter:
     name: ClassVar[str]
     # Once output has begun, only frames that hold one of these are parsed. Deltas pass unread.
     marks: ClassVar[tuple[bytes, ...]]
+
+    _marked: ClassVar[re.Pattern[bytes]]
+
+    def __init_subclass__(cls) -> None:
+        cls._marked = re.compile(b"|".join(map(re.escape, cls.marks)))
 
     def __init__(self, asked_model: str, sent_model: str) -> None:
         self.asked_model = asked_model
@@ -56,6 +63,10 @@ class Meter:
     def error_body(status: int, body: bytes) -> bytes:
         """An HTTP error in this protocol's shape, from one in OpenAI's."""
         return body
+
+    def skims(self, chunk: bytes) -> bool:
+        """Whether a chunk is a few whole events, with nothing in them for `feed` to find."""
+        return len(chunk) < 4096 and chunk.endswith(_EVENT_ENDS) and not self._marked.search(chunk)
 
     def feed(self, block: bytes) -> bytes:
         """Observe whole frames, and return them as the client should get them."""
