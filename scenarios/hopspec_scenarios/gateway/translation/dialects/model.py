@@ -52,12 +52,15 @@ class Verbatim(NamedTuple):
 
 
 Step = Text | Image | Thought | Call | Result
+Asked = Sequence[Text | Image | Call | Result | Verbatim]
+Answered = Sequence[Text | Thought | Call]
 
 
 class Tool(NamedTuple):
     name: str
     description: str
     schema: Json | None  # None for a tool that takes raw text.
+    namespace: str | None = None
 
 
 class Tokens(NamedTuple):
@@ -72,7 +75,7 @@ class Tokens(NamedTuple):
 class Ask:
     """A client's request. `choice` is `auto`, `none`, `required`, or a tool's name."""
 
-    steps: Sequence[Text | Image | Call | Result | Verbatim] = (Text("What is the weather in Oslo?"),)
+    steps: Asked = (Text("What is the weather in Oslo?"),)
     system: str | None = None
     tools: Sequence[Tool] = ()
     choice: str | None = None
@@ -81,6 +84,7 @@ class Ask:
     schema: Json | None = None
     think: bool = False
     stream: bool = True
+    lite: bool = False  # Responses only: the tools are declared in the input.
     extra: Json = field(default_factory=dict)
 
 
@@ -139,7 +143,7 @@ class Heard:
 class Answer:
     """What an upstream is to reply."""
 
-    steps: Sequence[Text | Thought | Call] = (Text("It is sunny in Oslo."),)
+    steps: Answered = (Text("It is sunny in Oslo."),)
     ending: Ending = "end"  # With calls, `end` becomes the protocol's word for a handoff.
     tokens: Tokens = Tokens(31, 17)  # noqa: RUF009
     interleaved: bool = False  # The pieces of the calls' arguments take turns.

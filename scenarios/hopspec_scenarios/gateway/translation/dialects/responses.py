@@ -1,7 +1,10 @@
 """The Responses API. The shape of its replies is left to the stream checks."""
 
 import json
+from collections.abc import Sequence
+from itertools import groupby
 
+from hopspec import traffic
 from hopspec_scenarios.gateway.translation.dialects.model import (
     FAILURE,
     Answer,
@@ -36,12 +39,15 @@ _CALLS = ("function_call", "custom_tool_call", "tool_search_call")
 
 def request(ask: Ask) -> Json:
     history: list[Json] = []
+    tools = declare(ask.tools)
+    if ask.lite:
+        history.append({"type": "additional_tools", "role": "developer", "tools": tools})
     for step in ask.steps:
         _add_step(history, step)
     named = {"type": "function", "name": ask.choice}
     optional = {
         "instructions": ask.system,
-        "tools": [declare(tool) for tool in ask.tools],
+        "tools": not ask.lite and tools,
         "tool_choice": ask.choice if ask.choice in (None, "auto", "none", "required") else named,
         "max_output_tokens": ask.limit,
         "text": ask.schema
@@ -54,10 +60,17 @@ def request(ask: Ask) -> Json:
     return body | ({"parallel_tool_calls": False} if ask.one_call else {}) | ask.extra
 
 
-def declare(tool: Tool) -> Json:
+def declare(tools: Sequence[Tool]) -> list[Json]:
+    declared: list[Json] = []
+    for name, run in groupby(tools, lambda tool: tool.namespace):
+        specs = [_spec(tool) for tool in run]
+        declared += [traffic.namespace(name, *specs)] if name else specs
+    return declared
+
+
+def _spec(tool: Tool) -> Json:
     if tool.schema is None:
-        format = {"type": "grammar", "syntax": "lark", "definition": "start: /(.|\\n)+/\n"}
-        return {"type": "custom", "name": tool.name, "description": tool.description, "format": format}
+        return traffic.custom_tool(tool.name, tool.description, "start: /(.|\\n)+/\n")
     return {
         "type": "function",
         "name": tool.name,
@@ -130,7 +143,10 @@ def read_whole(reply: Json) -> Got:
         elif item.get("type") in _CALLS:
             got.calls.append(_read_call(item))
     status = reply.get("status")
-    if status == "completed":
+    said = [part for item in got.replay for part in objects(item.get("content"))]
+    if status == "completed" and any(part.get("type") == "refusal" for part in said):
+        got.ending = "filter"
+    elif status == "completed":
         got.ending = "calls" if got.calls else "end"
     elif status == "incomplete":
         got.ending = "filter" if at(reply, "incomplete_details", "reason") == "content_filter" else "length"
