@@ -75,9 +75,9 @@ def interleaved():
     return renumber([*events[:start], *mixed[:-1], *message[len(call) :], mixed[-1], events[-1]])
 
 
-def shifted_indexes():
+def with_indexes(change):
     return [
-        event | {"output_index": event["output_index"] + 1} if "output_index" in event else event
+        event | {"output_index": change(event["output_index"])} if "output_index" in event else event
         for event in good()
     ]
 
@@ -102,6 +102,11 @@ DAMAGED = {
             "output_text.delta#1", lambda raw: raw.replace(b"\x95", b"")
         ),
     },
+    "stream/utf-8:surrogate": {
+        "half a pair in a done item": swap_frame(
+            "output_item.done#1", lambda raw: raw.replace(b'"role"', b'"note":"\\ud83d","role"')
+        )
+    },
     "stream/json-data": {
         "text as data": insert("output_text.delta", b"data: ping\n\n"),
         "a list as data": insert("output_text.delta", b"data: []\n\n"),
@@ -113,11 +118,21 @@ DAMAGED = {
         "no blank line before the ending": swap_frame("output_item.done#2", lambda raw: raw[:-1]),
         "garbage after the ending": insert("end", b"data: bye\n\n"),
     },
+    "stream/json-data:constant": {
+        "-Infinity in a delta": edit("output_text.delta", "logprobs", [{"logprob": float("-inf")}]),
+        "NaN in a done item": edit("output_item.done#1", "item.score", float("nan")),
+        "NaN in the ending": edit("completed", "response.temperature", float("nan")),
+    },
     "stream/no-empty-frame:data": {
         "empty data": insert("output_text.delta", b"data:\n\n"),
         "empty data at the end": insert("end", b"data: \n\n"),
     },
-    "stream/no-empty-frame:event": {"an event line alone": insert("output_text.delta", b"event: ping\n\n")},
+    "stream/no-empty-frame:event": {
+        "an event line alone": insert("output_text.delta", b"event: ping\n\n"),
+        "a keep-alive after an event line": swap_frame(
+            "output_text.delta", lambda raw: raw.replace(b"\n", b"\n:\n\n", 1)
+        ),
+    },
     "stream/no-empty-frame:retry": {"a retry line alone": insert("created", b"retry: 3000\n\n")},
     "stream/no-empty-frame:after-id": {
         "a comment after ids": with_ids(good()[:5]) + b": ping\n\n" + body(good()[5:]),
@@ -148,6 +163,7 @@ DAMAGED = {
     "stream/event-payload:delta": {"a null delta": edit("output_text.delta", "delta", None)},
     "stream/event-payload:item": {"a done event without its item": edit("output_item.done#2", "item")},
     "stream/event-payload:response": {"an ending without the response": edit("completed", "response")},
+    "stream/event-fields:output_index": {"indexes as strings": with_indexes(str)},
     "stream/event-fields:item_id": {"no item_id": everywhere("item_id")},
     "stream/event-fields:summary_index": {
         "two summaries with no index": [
@@ -212,6 +228,7 @@ DAMAGED = {
     "stream/error-then-failed": {
         "a flat error, then completed": insert("completed", FLAT_ERROR),
         "a nested error, then completed": insert("completed", NESTED_ERROR),
+        "an error inside an unknown event": insert("completed", UNKNOWN | {"error": "Oops."}),
         "completed, then a nested error": insert("end", NESTED_ERROR),
     },
     "stream/item-added": {
@@ -230,9 +247,10 @@ DAMAGED = {
         "one index for all": everywhere("output_index", 0),
         "a delta at another index": edit("output_text.delta", "output_index", 0),
         "a call done at another index": edit("output_item.done#2", "output_index", 1),
+        "added, but already in created": edit("created", "response.output", [REASONING]),
         "added twice": repeat("output_item.added#1"),
     },
-    "stream/output-position": {"indexes counted from 1": shifted_indexes()},
+    "stream/output-position": {"indexes counted from 1": with_indexes(lambda index: index + 1)},
     "stream/item-identity:id": {"another id when added": edit("output_item.added#1", "item.id", "msg_9")},
     "stream/item-identity:call_id": {
         "no call_id when added": edit("output_item.added#2", "item.call_id", "")
@@ -253,6 +271,10 @@ DAMAGED = {
     "stream/item-done-once": {
         "reasoning done twice": repeat("output_item.done"),
         "the message done twice": repeat("output_item.done#1"),
+        "done again under another id": insert(
+            "output_item.added#2",
+            good()[at(good(), "output_item.done#1")] | {"item": MESSAGE | {"id": "msg_9"}},
+        ),
         "the call done twice": repeat("output_item.done#2"),
     },
     "stream/deltas-join:response.output_text": {
@@ -304,6 +326,13 @@ DAMAGED = {
     },
     "response/fields:output": {"a null final output": edit("completed", "response.output", None)},
     "response/fields:created_at": {"no created_at": everywhere("created_at")},
+    "response/fields:model": {
+        "a bare response": edit(
+            "created",
+            "response",
+            {"id": "resp_1", "object": "response", "created_at": 1, "status": "in_progress"},
+        )
+    },
     "response/fields:status": {"no status": everywhere("status", of="response")},
     "response/fields:object": {"a Chat object": everywhere("object", "chat.completion")},
     "response/created-at-whole": {"a fractional time": everywhere("created_at", 1_800_000_000.25)},
@@ -324,7 +353,10 @@ DAMAGED = {
     "response/item-usable:message.content.annotations": {
         "annotations as an object": everywhere("annotations", {})
     },
-    "response/item-usable:message.role": {"no role": everywhere("role")},
+    "response/item-usable:message.role": {
+        "no role": everywhere("role"),
+        "another vendor's role": with_message(role="model"),
+    },
     "response/item-usable:message.content": {
         "content as a string": with_message(content=TEXT),
         "added without content": edit("output_item.added#1", "item.content"),
@@ -346,6 +378,9 @@ DAMAGED = {
     },
     "response/ids-unique:id": {
         "one id for two items": good(REASONING, {"type": "hologram", "id": "msg_1"}, MESSAGE, CALL)
+    },
+    "response/ids-unique:call_id": {
+        "a call sent as two items": good(REASONING, MESSAGE, CALL, CALL | {"id": "fc_2"})
     },
     "response/id-length:id": {"a long id": with_message(id="msg_" + "x" * 61)},
     "response/id-length:call_id": {"a long call_id": with_call(call_id="c" * 65)},

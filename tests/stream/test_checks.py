@@ -106,6 +106,11 @@ def test_a_bad_ending_says_why(status, cause):
     assert causes(check_stream(body(good(status=status)))) == [f"response/ending-explained:{cause}"]
 
 
+def test_a_failure_that_a_gateway_wrote_under_its_own_id_is_only_a_warning():
+    [found] = check_stream(body(ended(until("output_text.done"), "failed", id="resp_9", error=FAILURE)))
+    assert (found.cause, found.level) == ("response/fields:id", "SHOULD")
+
+
 def test_independent_faults_are_all_reported_in_order():
     events = edit(
         "completed", "response.usage.total_tokens", events=insert("output_text.delta", b"data: {\n\n")

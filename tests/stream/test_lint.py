@@ -1,7 +1,10 @@
 import gzip
 import json
+import os
 import re
 import shlex
+import subprocess
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -123,6 +126,16 @@ def test_memory_does_not_follow_the_file():
 def test_the_exit_status(arguments, status):
     assert hopspec("lint", *arguments.split(), input=BAD).exit_code == status
     assert Path("bad.sse").read_bytes() == BAD
+
+
+def test_a_reader_that_has_left_does_not_change_the_exit_status():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as pipe:
+        run = subprocess.run(
+            [sys.executable, "-m", "hopspec", "lint", "good.sse"], stdout=pipe, stderr=subprocess.PIPE
+        )
+    assert (run.returncode, run.stderr) == (0, b"")
 
 
 def test_a_capture_that_was_stopped_early_can_be_judged():

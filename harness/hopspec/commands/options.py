@@ -52,7 +52,10 @@ def page_width() -> int:
 
 
 def show(text: str) -> None:
-    click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+    try:
+        click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
+    except BrokenPipeError:  # A reader such as `head` has left, which must not change the exit status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def reporting(command: Command) -> Command:

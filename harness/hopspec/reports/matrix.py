@@ -76,14 +76,14 @@ def _styled(cell: Cell, width: int) -> str:
 
 
 def _rows(columns: list[dict[str, Cell]]) -> dict[str, list[Cell]]:
-    names = dict.fromkeys(name for column in columns for name in column)
+    names = sorted({name for column in columns for name in column})
     return {name: [column.get(name, _ABSENT) for column in columns] for name in names}
 
 
 def _outcomes(report: Report) -> dict[str, Outcome]:
     """A known failure is the owner's excuse, and no use to someone who compares: it shows as what it is."""
     outcomes = {}
-    for result in sorted(report.results, key=lambda result: result.id):
+    for result in report.results:
         outcome: Outcome = result.outcome
         if outcome not in UNTESTED:
             levels = {violation.level for violation in result.violations}

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from itertools import groupby, zip_longest
-from os.path import commonprefix
+from itertools import groupby, takewhile, zip_longest
+from operator import eq
 from typing import NamedTuple
 
 from hopspec.results import Message, Transcript, Violation
@@ -134,9 +134,13 @@ def _row(left: str, right: str, focus: bool = False) -> Row:
     if all(side.endswith("\n\n") for side in (left, right) if side):  # The row's border stands for this.
         left, right = left[:-2], right[:-2]
     one, other = (_MEMBER.findall(printable(side)) for side in (left, right))
-    start = len(commonprefix([one, other]))
-    end = len(commonprefix([one[start:][::-1], other[start:][::-1]]))
+    start = _shared(one, other)
+    end = _shared(one[start:][::-1], other[start:][::-1])
     return Row(_cell(one, other, start, end), _cell(other, one, start, end), focus=focus)
+
+
+def _shared(one: list[str], other: list[str]) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))
 
 
 def _cell(tokens: list[str], others: list[str], start: int, end: int) -> Cell:

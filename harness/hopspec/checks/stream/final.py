@@ -42,7 +42,7 @@ def check_final(items: Items, response: Json, found: Findings, *, completed: boo
             _never_done(string(output[position], "type"), found, rules.NOT_STREAMED)
     if len(output) == len(positions) == len(items.all) and not found.has(rules.OUTPUT_INDEX):
         for item, position in positions.items():
-            if item.index not in (position, None):
+            if isinstance(item.index, int) and item.index != position:
                 message = f"The item with the index {quoted(item.index)} is `output[{position}]` at the end."
                 found.note(rules.OUTPUT_POSITION, message, field="output")
 

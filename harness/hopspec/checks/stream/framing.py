@@ -3,11 +3,14 @@
 import json
 import re
 
+import msgspec
+
 from hopspec.checks.stream import stream_rules as rules
-from hopspec.checks.stream.fields import fault, kind_of, quoted
+from hopspec.checks.stream.events import DONE
+from hopspec.checks.stream.fields import fault, kind_of, quoted, string
 from hopspec.checks.stream.findings import ANY_EVENT, Findings, count_lines, worsen
 from hopspec.checks.stream.lifecycle import Lifecycle
-from hopspec.requirements import works
+from hopspec.requirements import breaks, works
 from hopspec.results import Violation
 from hopspec_wire import sse
 from hopspec_wire.events import TERMINAL
@@ -15,6 +18,8 @@ from hopspec_wire.jsontext import Json, loads
 
 _EVENT_TYPE = re.compile(rb"response\.[a-z_.]+")
 _STRAY_LINE = re.compile(rb"(?:^|(?<=[\r\n]))(?!(?:data|event|id|retry)?(?::|[\r\n]|$))")
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
+_LOSS_TO_CODEX = {DONE: breaks("Skips the event, and loses its item."), "response.completed": rules.RETRIES}
 _STOPPED = works("Has stopped reading by then.")
 
 
@@ -129,8 +134,9 @@ class StreamCheck:
         try:
             event = loads(frame.data or b"")
         except ValueError as error:
-            self._unreadable(frame, error)
-            return None
+            if (event := self._python_json(frame, error)) is None:
+                self._unreadable(frame, error)
+                return None
         if not isinstance(event, dict):
             self._unreadable(frame, ValueError(f"it is {kind_of(event)}"))
             return None
@@ -139,6 +145,30 @@ class StreamCheck:
             return self._untyped(frame, event)
         if frame.event != kind.encode(errors="replace"):
             self._misnamed(frame, kind)
+        if kind in _LOSS_TO_CODEX and _SURROGATE_ESCAPE.search(frame.raw):
+            self._check_surrogates(event, kind)
+        return event
+
+    def _check_surrogates(self, event: Json, kind: str) -> None:
+        """A delta may end in half a pair, but Codex cannot parse an event that it needs if that has one."""
+        try:
+            msgspec.json.encode(event)
+        except UnicodeEncodeError:
+            message = f"A string in `{kind}` has half of a surrogate pair."
+            self._found.note(rules.UTF8, message, "surrogate", codex=_LOSS_TO_CODEX[kind], sdk=works())
+
+    def _python_json(self, frame: sse.Frame, error: ValueError) -> Json | None:
+        """Python writes and reads `NaN` and `-Infinity`, so only Codex loses an event that holds one."""
+        if isinstance(error, json.JSONDecodeError):
+            return None
+        try:
+            event = json.loads(frame.data or b"")
+        except (ValueError, RecursionError):
+            return None
+        if not isinstance(event, dict):
+            return None
+        codex = _LOSS_TO_CODEX.get(string(event, "type"))
+        self._found.note(rules.JSON_DATA, f"In the data, {error}.", "constant", codex=codex, sdk=works())
         return event
 
     def _unreadable(self, frame: sse.Frame, error: ValueError) -> None:
@@ -169,7 +199,8 @@ class StreamCheck:
     def _misnamed(self, frame: sse.Frame, kind: str) -> None:
         if frame.event in (None, b"", b"message"):  # `message` is what a frame without the line is called.
             if kind.startswith("response.") and not self._found.has(rules.EVENT_LINE, detail=""):
-                self._found.note(rules.EVENT_LINE, f"No `event:` line names the event {quoted(kind)}.")
+                message = f"No `event:` line names the event {quoted(kind)}."
+                self._found.note(rules.EVENT_LINE, message, unless_spoiled=[kind])
         elif kind.startswith("response.") or _EVENT_TYPE.match(frame.event or b""):
             name = quoted((frame.event or b"").decode(errors="replace"))
             message = f"The `event:` line says {name}, but the type is {quoted(kind)}."

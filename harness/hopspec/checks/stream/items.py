@@ -7,19 +7,20 @@ from hopspec.checks.stream import stream_rules as rules
 from hopspec.checks.stream.events import ADDED, FILLINGS, LOOKED_UP
 from hopspec.checks.stream.fields import quoted, string
 from hopspec.checks.stream.findings import Findings
-from hopspec.checks.stream.shapes import check_item, check_unique
+from hopspec.checks.stream.shapes import alike, check_item, check_unique
 from hopspec.checks.stream.texts import Texts
 from hopspec.requirements import breaks, degraded, works
 from hopspec_wire.events import CALLS
 from hopspec_wire.jsontext import Json
 
 ANSWERS = ("message", "compaction", "tool_search_call", *CALLS)  # The items that Codex acts on.
+Index = int | str | None  # An index that was sent as a string is at fault, but still tells items apart.
 _IDENTITY = ("type", "id", "call_id")
 
 
 @dataclass(slots=True, eq=False)
 class Item:
-    index: int | None
+    index: Index
     id: str
     kind: str
     texts: Texts
@@ -32,9 +33,9 @@ class Items:
     def __init__(self, found: Findings) -> None:
         self.all: list[Item] = []
         self._found = found
-        self._by_index: dict[int | None, Item] = {}
+        self._by_index: dict[Index, Item] = {}
         self._by_id: dict[str, Item] = {}
-        self._ids: dict[tuple[str, str], str] = {}
+        self._ids: dict[tuple[str, str], Json] = {}
         self._reasoning: Item | None = None
 
     def is_taken(self, event: Json) -> bool:
@@ -49,7 +50,11 @@ class Items:
         id, kind = string(added, "id"), string(added, "type")
         check_item(added, "added", self._found)
         item = self._by_index.get(index)
-        if item and item.added == added:
+        if (
+            item
+            and item.added is not None
+            and (item.added == added or (item.done is None and id and item.id == id))
+        ):
             self._misindexed(index, f"An item is added twice at index {quoted(index)}.", raises=True)
             return
         if item and item.added is not None:
@@ -77,7 +82,10 @@ class Items:
         item = self._closing(event)
         if item.done is not None:
             codex = None if item.kind in ANSWERS else degraded("Keeps the item twice in its history.")
-            found.note(rules.ITEM_DONE_ONCE, f"A {quoted(item.kind)} item is done twice.", codex=codex)
+            sdk = rules.RAISES if item.added and item.done.get("id") != done.get("id") else None
+            found.note(
+                rules.ITEM_DONE_ONCE, f"A {quoted(item.kind)} item is done twice.", codex=codex, sdk=sdk
+            )
             return
         check_item(done, "done", found)
         item.done, item.kind = done, item.kind or string(done, "type")
@@ -92,7 +100,7 @@ class Items:
         if item.overtaken and item.overtaken[0].texts.size() and item.overtaken[1] == item.texts.size():
             found.note(rules.REASONING_CLOSED, "Reasoning is closed only after the answer's text has begun.")
 
-    def _new(self, index: int | None, id: str, kind: str) -> Item:
+    def _new(self, index: Index, id: str, kind: str) -> Item:
         item = self._by_index[index] = Item(index, id, kind, Texts(self._found))
         self.all.append(item)
         if id:
@@ -134,7 +142,7 @@ class Items:
                 message = f"An item is done at index {quoted(index)}, but began at {quoted(named.index)}."
                 self._misindexed(index, message, raises=taken or named.done is not None)
                 return named
-        elif item and (item.done is None or all(item.done.get(key) == done.get(key) for key in _IDENTITY)):
+        elif item and (item.done is None or _repeats(item.done, done)):
             return item
         if item and item.done is not None:
             self._misindexed(index, f"A second item is done at index {quoted(index)}.", raises=taken)
@@ -142,7 +150,7 @@ class Items:
             return item
         return self._new(index, id, string(done, "type"))
 
-    def _misindexed(self, index: int | None, message: str, *, raises: bool) -> None:
+    def _misindexed(self, index: Index, message: str, *, raises: bool) -> None:
         """A missing index has been reported as a missing field. It is graver where the SDK needs it."""
         found = self._found
         if index is not None and not found.has(rules.EVENT_FIELDS, detail="output_index"):
@@ -170,6 +178,10 @@ class Items:
         found.spoil([f"item.{name}"], root)
 
 
-def _index(event: Json) -> int | None:
+def _repeats(earlier: Json, done: Json) -> bool:
+    return alike(earlier, done) or all(earlier.get(key) == done.get(key) for key in _IDENTITY)
+
+
+def _index(event: Json) -> Index:
     index = event.get("output_index")
-    return index if type(index) is int else None
+    return index if type(index) is int or type(index) is str else None

@@ -3,7 +3,7 @@
 from hopspec.checks.stream import response_rules
 from hopspec.checks.stream import stream_rules as rules
 from hopspec.checks.stream.events import ADDED, CREATED, DONE, FIELDS, FILLINGS, NEEDED_BY_SDK, SNAPSHOTS
-from hopspec.checks.stream.fields import fault, objects, quoted, string
+from hopspec.checks.stream.fields import fault, objects, quoted
 from hopspec.checks.stream.final import check_final
 from hopspec.checks.stream.findings import Findings
 from hopspec.checks.stream.items import Items
@@ -53,7 +53,7 @@ class Lifecycle:
         if not self.started:
             self._first(kind)
         if fields is None:
-            if kind == "error":
+            if kind == "error" or event.get("error"):
                 self.error(event)
             return
         if not self._overrun and self._begins_again(kind, event):
@@ -90,10 +90,8 @@ class Lifecycle:
             sdk = breaks("Raises `APIError`.") if self._error.get("error") else None
             self._found.note(rules.TERMINAL_EVENT, message, codex=codex, sdk=sdk)
         else:
-            after = (
-                f"after `{self._last}`, with no terminal event" if self._last else "before any known event"
-            )
-            self._found.note(rules.TERMINAL_EVENT, f"The stream ends {after}.", unless_spoiled=TERMINAL)
+            after = f"after `{self._last}`, with no ending" if self._last else "before any known event"
+            self._found.note(rules.TERMINAL_EVENT, f"The stream stops {after}.", unless_spoiled=TERMINAL)
 
     def finish(self) -> None:
         if self._missteps <= 2 and any(map(self._found.has, _DISORDER)):
@@ -162,12 +160,9 @@ class Lifecycle:
         elif kind in SNAPSHOTS and self._other_id(event) and not self.unheard:
             self._found.note(rules.RESPONSE_ID_STABLE, f"{message} It has another response id.", field="id")
         elif not (self._found.has(rules.ITEM_DONE) and kind not in SNAPSHOTS):
-            sdk = (
-                degraded("Yields the delta, which the final response lacks.")
-                if kind.endswith(".delta")
-                else None
-            )
-            self._found.note(rules.EVENT_ORDER, message, "after-end", sdk=None if self.unheard else sdk)
+            heard = kind.endswith(".delta") and not self.unheard
+            sdk = degraded("Yields the delta, which the final response lacks.") if heard else None
+            self._found.note(rules.EVENT_ORDER, message, "after-end", sdk=sdk)
 
     def _check_sequence(self, kind: str, event: Json) -> None:
         number = event.get("sequence_number")
@@ -189,9 +184,8 @@ class Lifecycle:
             return
         codex = rules.RETRIES if kind == "response.completed" else None
         sdk = None if raises else degraded("Yields the event without it.")
-        found.spoil(
-            [kind], found.note(rules.EVENT_PAYLOAD, message, field, field=field, codex=codex, sdk=sdk)
-        )
+        root = found.note(rules.EVENT_PAYLOAD, message, field, field=field, codex=codex, sdk=sdk)
+        found.spoil([kind], root)
 
     def _snapshot(self, kind: str, event: Json) -> None:
         if kind in TERMINAL:
@@ -212,7 +206,10 @@ class Lifecycle:
         response, found = event["response"], self._found
         changed = self._other_id(event)
         problem = fault(response, "id", str)
-        if problem and (changed or kind == "response.completed"):
+        if changed and kind == "response.failed":  # The request has failed for the SDK either way.
+            sdk = degraded("`responses.stream()` raises before it yields the error.")
+            found.note(response_rules.RESPONSE_FIELDS, "The failure has another response id.", "id", sdk=sdk)
+        elif problem and (changed or kind == "response.completed"):
             codex = None if kind == "response.completed" else works()
             message = f"In `{kind}`, the response's `id` {problem}."
             sdk = rules.RAISES if changed else None
@@ -238,10 +235,7 @@ class Lifecycle:
         produced = self._ending != "failed" and bool(self._items.all or response.get("output"))
         check_usage(response, found, produced=produced, codex=None if completed else UNREAD)
         if self._error and completed:
-            said = string(self._error, "message")
-            self._error_without_failure(
-                f"The response completes after an error{said and ': ' + quoted(said)}."
-            )
+            self._error_without_failure("The response completes after an error event.")
 
     def _error_without_failure(self, message: str) -> None:
         nested = self._error and self._error.get("error")

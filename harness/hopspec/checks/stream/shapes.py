@@ -15,18 +15,20 @@ from hopspec_wire.jsontext import Json
 View = Literal["added", "done", "final"]
 UNREAD = works("Does not read this part of the reply.")
 
+_TWICE = breaks("Accepts both copies: a message is shown twice, and a command runs twice.")
 _ENVELOPE: dict[str, Kinds] = {
-    "id": (str,),
     "object": (str,),
     "created_at": (int, float),
     "status": (str,),
     "model": (str,),
-    "output": (list,),
     "parallel_tool_calls": (bool,),
     "tool_choice": (str, dict),
     "tools": (list,),
+    "output": (list,),  # These two come last: where they matter more, a stricter rule replaces this one.
+    "id": (str,),
 }
 _STATUSES = ("queued", "in_progress", "completed", "incomplete", "failed", "cancelled")
+_ALLOWED = {"object": ("response",), "status": _STATUSES}
 _TEXT, _MAYBE_TEXT = (str,), (str, NULL)
 # Codex drops an item in which one of these has another type.
 _ESSENTIAL: dict[str, dict[str, Kinds]] = {
@@ -46,13 +48,15 @@ _NOT_THE_ANSWER = ("id", "status", "role", "namespace", "content.annotations", "
 
 
 def check_envelope(response: Json, found: Findings, *, excluded: bool = False) -> None:
-    for field, kinds in _ENVELOPE.items():
-        if (problem := fault(response, field, *kinds)) and not (excluded and field == "tools"):
-            found.note(rules.RESPONSE_FIELDS, f"The response's `{field}` {problem}.", field, field=field)
-    for field, allowed in (("object", ("response",)), ("status", _STATUSES)):
-        if isinstance(value := response.get(field), str) and value not in allowed:
-            message = f"The response's `{field}` is {quoted(value)}."
-            found.note(rules.RESPONSE_FIELDS, message, field, field=field)
+    """A response that was put together by hand lacks many fields at once, which is one fault."""
+    problems = {
+        field: problem
+        for field in _ENVELOPE
+        if (problem := _envelope_fault(response, field)) and not (excluded and field == "tools")
+    }
+    if problems:
+        first, said = next(iter(problems)), "; ".join(f"`{field}` {text}" for field, text in problems.items())
+        found.note(rules.RESPONSE_FIELDS, f"In the response, {said}.", first, field=first)
     if isinstance(created := response.get("created_at"), float) and created % 1:
         found.note(rules.WHOLE_SECONDS, f"`created_at` is {created}.", field="created_at")
 
@@ -121,23 +125,34 @@ def check_item(item: Json, view: View, found: Findings) -> None:
     _check_ids(item, kind, found)
 
 
-def check_unique(item: Json, seen: dict[tuple[str, str], str], found: Findings, *, streamed: bool) -> None:
-    """`seen` has the type of each earlier item by its ids. A call's output rightly repeats a `call_id`."""
+def check_unique(item: Json, seen: dict[tuple[str, str], Json], found: Findings, *, streamed: bool) -> None:
+    """`seen` has the earlier items by their ids. A call's output rightly repeats a `call_id`."""
     kind = string(item, "type")
     fields = ("call_id", "id") if kind in CALLS else ("id",)
     for field in fields:
-        if (key := (field, string(item, field))) in seen and key[1]:
-            raises = streamed and seen[key] == kind and field == fields[0]  # The SDK knows an item by these.
+        value = string(item, field)
+        earlier = seen.setdefault((field, value), item)
+        if value and earlier is not item:
+            twice = _TWICE if kind != "reasoning" and alike(earlier, item) else None
+            raises = (
+                streamed and earlier.get("type") == kind and field == fields[0]
+            )  # The SDK's key for an item.
+            sdk = None if raises else degraded("Returns both items under one id, which OpenAI refuses.")
+            message = f"Two items have the `{field}` {quoted(value)}."
             found.note(
-                rules.IDS_UNIQUE,
-                f"Two items have the `{field}` {quoted(key[1])}.",
-                field,
-                field=field,
-                codex=None if streamed else UNREAD,
-                sdk=None if raises else degraded("Returns both items under one id, which OpenAI refuses."),
+                rules.IDS_UNIQUE, message, field, field=field, codex=twice if streamed else UNREAD, sdk=sdk
             )
             return
-        seen[key] = kind
+
+
+def alike(one: Json, other: Json) -> bool:
+    """Whether two items differ in nothing but their `id`."""
+    return one | {"id": None} == other | {"id": None}
+
+
+def _envelope_fault(response: Json, field: str) -> str:
+    problem, allowed = fault(response, field, *_ENVELOPE[field]), _ALLOWED.get(field)
+    return problem or (f"is {quoted(response[field])}" if allowed and response[field] not in allowed else "")
 
 
 def _essential_faults(item: Json, kind: str) -> Iterator[tuple[str, str]]:
@@ -147,6 +162,8 @@ def _essential_faults(item: Json, kind: str) -> Iterator[tuple[str, str]]:
             yield field, problem
         elif field in ("call_id", "name") and not value:
             yield field, "is empty"
+        elif field == "role" and value not in ("assistant", "user", "system", "developer"):
+            yield field, f"is {quoted(value)}"
         elif isinstance(value, list):
             for part in value:
                 if wrong := _part_fault(part, kind, field):

@@ -29,7 +29,7 @@ NO_BOM = must(
 )
 UTF8 = must(
     "stream/utf-8",
-    "A stream is valid UTF-8.",
+    "A stream is valid UTF-8, and no finished text holds half of a surrogate pair.",
     source="HTML standard, server-sent events",
     codex=RETRIES,
     sdk=_BOTH_RAISE,

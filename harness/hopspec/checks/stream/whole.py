@@ -51,7 +51,7 @@ def _check(response: Json, found: Findings, excluded: bool) -> None:
         check_ending(response, status, found, codex=UNREAD)
     check_output(response, found, whole=completed)
     items = objects(response, "output")
-    seen: dict[tuple[str, str], str] = {}
+    seen: dict[tuple[str, str], Json] = {}
     for item in items:
         check_unique(item, seen, found, streamed=False)
     check_usage(response, found, produced=bool(items) and (completed or status == "incomplete"), codex=UNREAD)
