@@ -9,7 +9,10 @@ from typing import Any, Literal, NamedTuple
 
 from hopspec.text import around, first_difference, one_line
 
-Kind = Literal["missing", "added", "changed", "type", "order", "duplicate", "spelling"]
+Kind = Literal["missing", "added", "changed", "type", "order", "moved", "duplicate", "spelling"]
+_DATA = frozenset(
+    {"parameters", "schema", "input_schema", "output_schema", "metadata", "client_metadata", "arguments"}
+)
 
 
 class _Absent:
@@ -52,6 +55,11 @@ class Difference(NamedTuple):
         return self.path[-1] if self.path and isinstance(self.path[-1], str) else ""
 
     @property
+    def is_data(self) -> bool:
+        """Whether it lies in a schema or a user's own values, where no key or null is the protocol's."""
+        return not _DATA.isdisjoint(self.keys[:-1] if self.key else self.keys)
+
+    @property
     def where(self) -> str:
         return "$" + "".join(f".{s}" if isinstance(s, str) else f"[{s.position}]" for s in self.path)
 
@@ -79,7 +87,8 @@ class Difference(NamedTuple):
             "missing": f"{name} was dropped",
             "added": f"{name} was added",
             "changed": f"{name} was changed",
-            "order": f"the order within {name} was changed",
+            "order": f"the keys of {name} were reordered",
+            "moved": f"the entries of {name} were reordered",
             "duplicate": f"{name} appears twice",
             "spelling": f"the number {name} was rewritten",
         }[self.kind]
@@ -88,7 +97,9 @@ class Difference(NamedTuple):
 def parse(text: bytes) -> Any:
     """JSON with nothing lost: fractions are `Decimal`. Raises ValueError."""
     try:
-        return json.loads(text.decode(), object_pairs_hook=_object, parse_float=Decimal)
+        return json.loads(
+            text.decode(), object_pairs_hook=_object, parse_float=Decimal, parse_constant=_refuse
+        )
     except (RecursionError, ArithmeticError) as error:
         raise ValueError(str(error)) from None
 
@@ -99,6 +110,10 @@ def parse_object(text: bytes | None) -> dict[str, Any] | None:
     except ValueError:
         return None
     return value if isinstance(value, dict) else None
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -156,7 +171,7 @@ def _lists(expected: list[Any], actual: list[Any], path: Path) -> Iterator[Diffe
     pairs: list[tuple[int | None, int | None]] = [(index, index) for index in range(len(expected))]
     if expected != actual:
         if len(expected) == len(actual) and Counter(map(_print, expected)) == Counter(map(_print, actual)):
-            yield Difference("changed", path, expected, actual)
+            yield Difference("moved", path, expected, actual)
             return
         pairs = list(_align(expected, actual, range(len(expected)), range(len(actual)), [_print, _sort]))
     for left, right in pairs:
@@ -184,7 +199,7 @@ def _align(
 
 
 def _print(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, default=str)
+    return json.dumps(value, sort_keys=True, default=float)
 
 
 def _sort(value: Any) -> str:

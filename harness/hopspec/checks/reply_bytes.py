@@ -5,6 +5,7 @@ This module finds frames by itself, so that a fault in the shared SSE code canno
 
 import json
 import re
+from collections.abc import Iterator
 
 from hopspec.requirements import must, works
 from hopspec.results import Violation
@@ -20,7 +21,8 @@ BYTES_KEPT = must(
     fix='Relay the bytes as they arrive and parse only a copy, or declare `profile = "semantic"`.',
 )
 
-_FRAME = re.compile(rb"[\r\n]*+.*?(?>\r\n|\r|\n){2}|.+", re.DOTALL)
+_FRAME = re.compile(rb"[\r\n]*+(?:[^\r\n]++(?>\r\n|\r|\n))++(?>\r\n|\r|\n)|.+", re.DOTALL)
+_COMMENT = re.compile(rb":[^\r\n]*+(?>\r\n|\r|\n)")
 _CLOSED = re.compile(rb"(?>\r\n|\r|\n){2}\Z")
 KEEP_ALIVE = re.compile(r"keep.?alive|heart.?beat|(?<![a-z])ping|no.?op", re.IGNORECASE)
 
@@ -44,7 +46,7 @@ def check_frames(sent: bytes, received: bytes, *, whole: bool) -> Violation | No
     if received == sent:
         return None
     theirs = ours = 0
-    for frame in _FRAME.findall(sent):
+    for frame in _pieces(sent):
         while not received.startswith(frame, ours) and (added := _keep_alive(received, ours)):
             ours += added
         if not received.startswith(frame, ours):
@@ -57,11 +59,17 @@ def check_frames(sent: bytes, received: bytes, *, whole: bool) -> Violation | No
     return _violation(sent, theirs + common, received, ours + common)
 
 
+def _pieces(stream: bytes) -> Iterator[bytes]:
+    """What must arrive unbroken. A frame is whole at its last CR, so a keep-alive may come before the LF."""
+    for frame in _FRAME.findall(stream):
+        yield from (frame[:-1], b"\n") if frame.endswith(b"\n\r\n") else (frame,)
+
+
 def _keep_alive(received: bytes, offset: int) -> int:
     """The length of the keep-alive that starts here, if one does."""
     if received.startswith((b"\n", b"\r"), offset):
         return 1
-    if comment := re.compile(rb":[^\r\n]*(?>\r\n|\r|\n)").match(received, offset):
+    if comment := _COMMENT.match(received, offset):
         return len(comment[0])
     frame = _FRAME.match(received, offset)
     return len(frame[0]) if frame and _is_keep_alive(_type(frame[0])) else 0

@@ -1,15 +1,13 @@
 """What the reply says, against what the upstream said. Every profile keeps this much."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from hopspec.checks.jsondiff import Difference, differences, parse_object
-from hopspec.checks.reply_bytes import KEEP_ALIVE
+from hopspec.checks.jsondiff import Difference, differences
+from hopspec.checks.said import Said as Said
 from hopspec.requirements import Requirement, breaks, degraded, must, should, works
 from hopspec.results import Violation
-from hopspec_wire import sse
-from hopspec_wire.events import CALLS, PARTS, TERMINAL
+from hopspec.text import one_line
 
 _SOURCE = "hopspec's profiles: even `semantic` loses no meaning"
 
@@ -55,84 +53,37 @@ BODY_KEPT = must(
     sdk=breaks("The returned object is not what the upstream sent."),
     fix="Relay the body untranslated.",
 )
+REPLY_FIELDS_KEPT = must(
+    "reply/fields-kept",
+    "What the upstream adds to a response or an event reaches the client, also a field that the gateway "
+    "does not know.",
+    source=_SOURCE,
+    codex=works("Not affected today; new releases read new fields."),
+    sdk=degraded("The field, such as `service_tier` or `logprobs`, is missing."),
+    fix="Keep unknown keys when re-encoding a response or an event.",
+)
 EXTRAS_KEPT = should(
     "reply/extras-kept",
-    "The response's other fields, and a vendor's private events, reach the client.",
+    "Details that the client can do without reach it: the request's echo, and a vendor's private events.",
     source=_SOURCE,
     codex=works("Not affected today; new releases read new fields."),
     sdk=degraded("The field is missing from the response object."),
     fix="Keep unknown keys and events when re-encoding a reply.",
 )
 
-_ID_KEYS = {
-    "id",
-    "call_id",
-    "item_id",
-    "response_id",
-    "container_id",
-    "previous_response_id",
-    "encrypted_content",
+_RENAMABLE = {
+    *("id", "call_id", "item_id", "response_id", "previous_response_id", "approval_request_id", "caller_id"),
+    *("container", "container_id", "encrypted_content"),
 }
 _FREE = {"model", "created_at", "completed_at", "sequence_number", "output_index", "obfuscation"}
-_TEXTS = {how.events for how in (*PARTS.values(), *CALLS.values())}
-_FRAMEWORK = {
-    *TERMINAL,
-    *("response.created", "response.queued", "response.in_progress", "error"),
-    *(f"response.output_item.{stage}" for stage in ("added", "done")),
-    *(f"{how.part_events}.{stage}" for how in PARTS.values() for stage in ("added", "done")),
-    *(f"{stem}.{stage}" for stem in _TEXTS for stage in ("delta", "done")),
+_ECHOED = {
+    *("background", "conversation", "instructions", "max_output_tokens", "max_tool_calls", "metadata"),
+    *("object", "parallel_tool_calls", "previous_response_id", "prompt", "prompt_cache_key"),
+    *("prompt_cache_options", "prompt_cache_retention", "reasoning", "safety_identifier", "store"),
+    *("temperature", "text", "tool_choice", "tools", "top_logprobs", "top_p", "truncation", "user"),
 }
-
-
-@dataclass
-class Said:
-    """A reply's meaning, whether it came as a stream or as one object."""
-
-    streamed: bool
-    response: dict[str, Any] | None  # None when a stream has no terminal event.
-    ending: str  # "completed", "incomplete", "failed", or empty.
-    items: list[Any]
-    deltas: dict[str, str]
-    others: list[dict[str, Any]]
-
-    @classmethod
-    def read(cls, body: bytes) -> "Said":
-        if (whole := parse_object(body)) is not None:
-            output = whole.get("output")
-            return cls(False, whole, str(whole.get("status", "completed")), _as_list(output), {}, [])
-        events = [event for frame in sse.frames(body) if (event := parse_object(frame.data)) is not None]
-        said = cls(
-            bool(events) or body.lstrip().startswith((b"event:", b"data:", b":")), None, "", [], {}, []
-        )
-        pieces: dict[str, list[str]] = {}
-        for event in events:
-            kind = str(event.get("type"))
-            if kind in TERMINAL:
-                said.ending, response = kind.removeprefix("response."), event.get("response")
-                said.response = response if isinstance(response, dict) else {}
-                break
-            if kind == "response.output_item.done":
-                said.items.append(event.get("item"))
-            elif kind.removesuffix(".delta") in _TEXTS:
-                pieces.setdefault(kind, []).append(str(event.get("delta")))
-            elif kind not in _FRAMEWORK and not KEEP_ALIVE.search(kind):
-                said.others.append(event)
-        said.deltas = {kind: _joined(texts) for kind, texts in pieces.items()}
-        return said
-
-    @property
-    def output(self) -> list[Any]:
-        """The terminal event's output or, where an upstream leaves that empty, the streamed items."""
-        return _as_list((self.response or {}).get("output")) or self.items
-
-
-def _joined(texts: list[str]) -> str:
-    """A surrogate pair may be split over two deltas."""
-    return "".join(texts).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-
-
-def _as_list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
+_ENDING = {"status", "error", "incomplete_details", "end_turn"}
+_COUNTS = {"input_tokens", "output_tokens", "total_tokens", "input_tokens_details", "output_tokens_details"}
 
 
 def check_meaning(sent: Said, got: Said, path: str, renamed: dict[str, str]) -> Iterator[Violation]:
@@ -145,81 +96,108 @@ def check_meaning(sent: Said, got: Said, path: str, renamed: dict[str, str]) -> 
         message = f"The upstream's response ended as `{sent.ending}`, and the client's as `{got.ending}`."
         yield Violation.of(ENDING_KEPT, message, detail=sent.ending, expected=sent.ending, actual=got.ending)
         return
-    both = sent.streamed and got.streamed
-    lost = (
-        list(_losses({"output": sent.items}, {"output": got.items}, renamed)) if both and sent.items else []
-    )
-    if not lost and (not both or _as_list((sent.response or {}).get("output"))):
-        final = _as_list((got.response or {}).get("output"))
-        lost = list(_losses({"output": sent.output}, {"output": final}, renamed))
+    lost = _lost_output(sent, got, renamed)
     yield from (_violation(OUTPUT_KEPT, found, found.label(3)) for found in lost)
-    for found in _losses(_envelope(sent), _envelope(got), renamed):
-        yield _violation(
-            _concern(found, EXTRAS_KEPT), found, found.label(3 if found.keys[0] == "usage" else 1)
-        )
-    if both:
-        yield from _check_events(sent, got, renamed, texts=not lost)
+    for found in _losses(sent.envelope, got.envelope, renamed):
+        top = found.keys[0]
+        requirement = _concern(found, EXTRAS_KEPT if top in _ECHOED else REPLY_FIELDS_KEPT)
+        yield _violation(requirement, found, found.label(3 if top == "usage" else 1))
+    if sent.streamed and got.streamed:
+        yield from _check_others(sent, got, renamed, places=not lost)
+        if not lost:  # Else these would tell of the same loss again.
+            yield from _check_texts(sent, got)
+            yield from _check_event_fields(sent, got)
 
 
-def _check_events(sent: Said, got: Said, renamed: dict[str, str], *, texts: bool) -> Iterator[Violation]:
-    for found in _losses(sent.deltas, got.deltas, renamed) if texts else ():
+def _lost_output(sent: Said, got: Said, renamed: dict[str, str]) -> list[Difference]:
+    """Codex reads the streamed items and the SDK the final output, so each must be whole."""
+    both = sent.streamed and got.streamed
+    views = [(sent.items, got.items)] if both and sent.items else []
+    if sent.final or not both:
+        views.append((sent.output, got.final))
+    for theirs, ours in views:
+        if lost := list(_losses({"output": theirs}, {"output": ours}, renamed)):
+            return lost
+    return []
+
+
+def _check_texts(sent: Said, got: Said) -> Iterator[Violation]:
+    for found in _losses(sent.deltas, got.deltas, {}):
         message = f"The text of the `{found.key}` events is not the upstream's."
         yield Violation.of(EVENTS_KEPT, message, detail=found.key, **found.evidence())
-    kinds = {str(event.get("type")) for event in sent.others}
-    relayed = [event for event in got.others if str(event.get("type")) in kinds]
-    for found in _losses({"events": sent.others}, {"events": relayed}, renamed):
-        public = found.label().startswith("events[response.") or len(found.path) == 1
-        yield _violation(EVENTS_KEPT if public else EXTRAS_KEPT, found, found.label(2))
 
 
-def _envelope(said: Said) -> dict[str, Any]:
-    return {key: value for key, value in (said.response or {}).items() if key != "output"}
+def _check_event_fields(sent: Said, got: Said) -> Iterator[Violation]:
+    """Deltas may be merged or cut anew, so a field need only show on some event of its type."""
+    for kind, names in sent.fields.items():
+        for name in sorted(names - got.fields.get(kind, names)):
+            message = f"On the way to the client, `{one_line(name)}` was dropped from the `{kind}` events."
+            requirement = EXTRAS_KEPT if name.startswith("item.") else REPLY_FIELDS_KEPT
+            yield Violation.of(requirement, message, detail=one_line(name), where=f"{kind}: {one_line(name)}")
+
+
+def _check_others(sent: Said, got: Said, renamed: dict[str, str], *, places: bool) -> Iterator[Violation]:
+    """The events that no item repeats. Public and private ones are lined up apart, as a filter may drop the latter."""
+    kinds = {other.kind for other in sent.others}
+    for public, requirement in ((True, EVENTS_KEPT), (False, EXTRAS_KEPT)):
+        theirs, ours = (
+            [other for other in said.others if other.kind in kinds and other.is_public == public]
+            for said in (sent, got)
+        )
+        lost = list(
+            _losses({"events": [o.event for o in theirs]}, {"events": [o.event for o in ours]}, renamed)
+        )
+        yield from (_violation(requirement, found, found.label(2)) for found in lost)
+        for before, after in zip(theirs, ours, strict=True) if places and not lost else ():
+            if before.items_done != after.items_done:
+                message = (
+                    f"`{one_line(before.kind)}` came after {before.items_done} finished items upstream, "
+                    f"and after {after.items_done} for the client."
+                )
+                yield Violation.of(requirement, message, detail="place")
+                break
 
 
 def _losses(sent: Any, got: Any, renamed: dict[str, str]) -> Iterator[Difference]:
     """Differences that are more than another encoding of the same thing."""
     for found in differences(sent, got):
-        shallow = len(found.keys) <= 2
-        if (
+        if found.kind in ("order", "spelling"):
+            continue
+        if not found.key or (found.is_data and found.keys[0] not in _ECHOED):
+            yield found
+        elif (
             found.kind == "changed"
-            and found.key in _ID_KEYS
+            and found.key in _RENAMABLE
             and isinstance(found.actual, str)
             and found.actual
         ):
             renamed[found.actual] = found.expected
-        elif found.kind in ("order", "spelling") or (found.key in _FREE and shallow):
-            continue
-        elif found.key and (found.kind == "added" or found.expected is None):
-            if found.key == "namespace" and found.actual:  # Codex would look for another tool.
-                yield found
-        elif not (found.key and found.kind in ("missing", "type") and _is_filler(found)):
+        elif not _is_harmless(found):
             yield found
 
 
-def _is_filler(found: Difference) -> bool:
-    """An empty list or a zero count that says nothing, left out or made null."""
-    zero = found.key == "cache_write_tokens" and found.expected == 0
-    return zero or (found.key in ("logprobs", "annotations", "content") and found.expected == [])
+def _is_harmless(found: Difference) -> bool:
+    key, expected = found.key, found.expected
+    if key in _FREE and len(found.keys) <= (2 if found.keys[0] == "events" else 1):
+        return True
+    if found.kind == "added" or expected is None:
+        return not (key == "namespace" and found.actual)  # Codex would look for another tool.
+    # An empty list or a zero count says nothing, and may be left out or made null.
+    empty = expected == (0 if key == "cache_write_tokens" else [])
+    return (
+        empty
+        and key in ("cache_write_tokens", "logprobs", "annotations", "content")
+        and found.kind != "changed"
+    )
 
 
 def _concern(found: Difference, otherwise: Requirement) -> Requirement:
-    keys = found.keys
-    if keys[:1] == ["usage"]:
-        counts = {
-            "input_tokens",
-            "output_tokens",
-            "total_tokens",
-            "input_tokens_details",
-            "output_tokens_details",
-        }
-        return USAGE_KEPT if len(keys) == 1 or keys[1] in counts else EXTRAS_KEPT
-    if keys[:1] == ["error"] and found.key == "message" and str(found.expected) in str(found.actual):
+    top, *rest = found.keys or [""]
+    if top == "usage":
+        return USAGE_KEPT if not rest or rest[0] in _COUNTS else EXTRAS_KEPT
+    if top == "error" and found.key == "message" and str(found.expected) in str(found.actual):
         return EXTRAS_KEPT
-    return (
-        ENDING_KEPT
-        if keys[:1] in (["status"], ["error"], ["incomplete_details"], ["end_turn"])
-        else otherwise
-    )
+    return ENDING_KEPT if top in _ENDING else otherwise
 
 
 def _violation(requirement: Requirement, found: Difference, detail: str) -> Violation:

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl
 
+from hopspec.checks import request_meaning
 from hopspec.checks.jsondiff import Difference, Entry, differences, parse_object
 from hopspec.exchange import Attempt, Exchange
 from hopspec.requirements import Requirement, breaks, degraded, must, should, works
 from hopspec.results import Violation
 from hopspec.text import one_line
+from hopspec_wire.jsontext import Json
 
 _PROFILES = "hopspec's profiles: `transparent` changes only `model`, and `semantic` loses no meaning"
 
@@ -104,6 +106,22 @@ UNCHANGED = must(
     sdk=degraded("An added default can be refused, and key order steers the output of a schema."),
     fix='Replace `model` in the original bytes, or declare `profile = "semantic"`.',
 )
+NOTHING_INJECTED = must(
+    "request/nothing-injected",
+    "The gateway sets no option that steers the model, such as a token limit, instructions or a tool choice.",
+    source=_PROFILES,
+    codex=degraded("The answer is cut short or steered by a setting that the user cannot see."),
+    sdk=degraded("The call runs with a setting that the caller did not give, or is refused because of it."),
+    fix="Leave absent keys absent. The upstream has defaults of its own.",
+)
+IDS_RESTORED = must(
+    "request/ids-restored",
+    "An id that the gateway replaced in a reply goes back upstream in a form that the upstream accepts.",
+    source="The upstream looks up responses, items and containers by its own ids, and refuses long ones",
+    codex=breaks("The upstream refuses each later turn of the conversation."),
+    sdk=breaks("A call that continues an earlier response, or reuses a container, raises."),
+    fix="Unwrap your ids wherever a client can send them back: in `input`, `tools` and `previous_response_id`.",
+)
 FORM_KEPT = should(
     "request/form-kept",
     "A request keeps its form: no added default, no null for an absent key or the reverse, no reordered schema.",
@@ -113,8 +131,8 @@ FORM_KEPT = should(
     fix="Serialise only the keys that the client set, in their order, and leave numbers as they were written.",
 )
 
-_USER_DATA = {"parameters", "schema", "metadata", "client_metadata", "arguments"}
-_BOOKKEEPING = {"id", "status", "annotations", "logprobs"}
+_TOOLS = ("tools", "additional_tools", "tool_choice", "parallel_tool_calls")
+_BY_WEIGHT = {"form": FORM_KEPT, "injected": NOTHING_INJECTED, "wrapped": IDS_RESTORED}
 
 
 def check_request(
@@ -131,18 +149,24 @@ def check_request(
         return
     if "model" in sent:
         sent["model"] = _expected_model(attempt, sent["model"], received.get("model"))
-    if not transparent:
-        sent, received = _meaning(_restored(sent, renamed)), _meaning(received)
     moved = attempt.label != "a" or attempt.request is not exchange.attempts[0].request
-    for difference in differences(sent, received):
-        if difference.label().startswith(tuple(exchange.terms.may_change)) or (
-            moved and _foreign(difference)
-        ):
-            continue
-        if requirement := _strictly(difference) if transparent else _leniently(difference):
+    for difference, requirement in request_faults(sent, received, transparent=transparent, renamed=renamed):
+        excused = difference.label().startswith(tuple(exchange.terms.may_change))
+        if not excused and not (moved and _foreign(difference)):
             detail = "order" if difference.kind == "order" else difference.label(_depth(difference))
             message = f"On the way to the upstream, {difference.sentence()}."
             yield Violation.of(requirement, message, detail=detail, **difference.evidence())
+
+
+def request_faults(
+    sent: Json, received: Json, *, transparent: bool, renamed: dict[str, str]
+) -> Iterator[tuple[Difference, Requirement]]:
+    """Each difference that the profile forbids, with the requirement that it breaks."""
+    if transparent:
+        yield from ((found, _strictly(found)) for found in differences(sent, received) if _counts(found))
+        return
+    for found, weight in request_meaning.weighed(sent, received, renamed):
+        yield found, _BY_WEIGHT.get(weight) or _concern(found)
 
 
 def _check_target(exchange: Exchange, attempt: Attempt) -> Iterator[Violation]:
@@ -180,29 +204,21 @@ def _foreign(difference: Difference) -> bool:
     )
 
 
+def _counts(difference: Difference) -> bool:
+    """`model` is the gateway's to write, so it may stand anywhere."""
+    if difference.kind != "order" or difference.path:
+        return True
+    before, after = (
+        [key for key in keys if key != "model"] for keys in (difference.expected, difference.actual)
+    )
+    return before != after
+
+
 def _strictly(difference: Difference) -> Requirement:
     if difference.kind == "spelling":
         return FORM_KEPT
     if difference.kind == "order" or (difference.kind == "added" and difference.key):
         return UNCHANGED
-    return _concern(difference)
-
-
-def _leniently(difference: Difference) -> Requirement | None:
-    kind, key, keys = difference.kind, difference.key, difference.keys
-    user_data = bool(_USER_DATA.intersection(keys[:-1] if key else keys))
-    if kind == "order":
-        return FORM_KEPT if key == "properties" else None
-    if kind == "spelling" or (keys[:1] in (["stream"], ["stream_options"]) and kind != "duplicate"):
-        return None
-    if kind == "type" and not user_data and difference.expected == difference.actual:
-        return None if key in ("temperature", "top_p") else _concern(difference)
-    if keys[:1] == ["input"] and key in _BOOKKEEPING and not user_data:
-        return ITEMS_KEPT if difference.label() == "input[item_reference].id" else None
-    if kind == "added" and key:
-        return None if key == "prompt_cache_key" else FORM_KEPT
-    if kind == "missing" and key and not user_data and difference.expected in (None, [], {}, ""):
-        return FORM_KEPT if key != "summary" else ITEMS_KEPT  # OpenAI refuses reasoning without one.
     return _concern(difference)
 
 
@@ -213,39 +229,8 @@ def _concern(difference: Difference) -> Requirement:
     lost = difference.expected
     if difference.key == "encrypted_content" or (isinstance(lost, dict) and lost.get("encrypted_content")):
         return CIPHERTEXT_KEPT
-    if top in ("tools", "additional_tools", "tool_choice") or label.startswith("input[additional_tools]"):
+    if top in _TOOLS or label.startswith("input[additional_tools]"):
         return TOOLS_KEPT
     if top.startswith("prompt_cache_"):
         return CACHE_KEY_KEPT
     return {"model": MODEL_MAPPED, "input": ITEMS_KEPT, "instructions": ITEMS_KEPT}.get(top, FIELDS_KEPT)
-
-
-def _restored(value: Any, renamed: dict[str, str]) -> Any:
-    if not renamed:
-        return value
-    if isinstance(value, dict):
-        return {key: _restored(item, renamed) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_restored(item, renamed) for item in value]
-    return renamed.get(value, value) if isinstance(value, str) else value
-
-
-def _meaning(request: dict[str, Any]) -> dict[str, Any]:
-    """One spelling for inputs that mean the same. Call ids count only by which items they pair."""
-    given = request.get("input")
-    entries = [{"role": "user", "content": given}] if isinstance(given, str) else given
-    calls: dict[str, str] = {}
-    if isinstance(entries, list):
-        request["input"] = [_item(entry, calls) if isinstance(entry, dict) else entry for entry in entries]
-    return request
-
-
-def _item(item: dict[str, Any], calls: dict[str, str]) -> dict[str, Any]:
-    if "role" in item:
-        item.setdefault("type", "message")
-    if item.get("type") == "message" and isinstance(item.get("content"), str):
-        kind = "output_text" if item.get("role") == "assistant" else "input_text"
-        item["content"] = [{"type": kind, "text": item["content"]}]
-    if isinstance(call := item.get("call_id"), str):
-        item["call_id"] = calls.setdefault(call, f"(call {len(calls) + 1})")
-    return item
