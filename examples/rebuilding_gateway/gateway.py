@@ -41,10 +41,16 @@ def application(request: Request) -> Response:
     if request.headers.get("Authorization", "").removeprefix("Bearer ") not in PLAN["client_keys"]:
         return error(401, "Wrong key.")
     body = request.get_json(silent=True)
-    if request.path != "/v1/responses" or not isinstance(body, dict) or str(body.get("model")) not in UPSTREAMS:
+    if (
+        request.path != "/v1/responses"
+        or not isinstance(body, dict)
+        or str(body.get("model")) not in UPSTREAMS
+    ):
         return error(404, "No such route or model.")
     upstream = UPSTREAMS[body["model"]]
-    headers = {name: value for name, value in request.headers if name.startswith(("X-", "Session", "Thread", "Orig"))}
+    headers = {
+        name: value for name, value in request.headers if name.startswith(("X-", "Session", "Thread", "Orig"))
+    }
     headers |= {"Authorization": f"Bearer {upstream['key']}", "Content-Type": "application/json"}
     data = json.dumps(rebuild(body, upstream["model"])).encode()
     try:

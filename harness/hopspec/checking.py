@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from hopspec import runner, settle
 from hopspec.errors import UsageError
-from hopspec.gateway import Gateway
 from hopspec.launch import Source, launch
 from hopspec.results import Report
 from hopspec.scenarios import Scenario, library, select
@@ -33,21 +33,17 @@ async def check_async(
     *,
     log: Path | None = None,
     on_result: runner.OnResult | None = None,
-    prepare: Callable[[Gateway], Awaitable[None]] | None = None,
 ) -> Report:
     """Run `scenarios`, by default the default suite. Raises `UsageError` if nothing could be judged."""
     started = time.monotonic()
     source = TargetFile.load(source) if isinstance(source, str | Path) else source
     target, usual = source.target, choose()
     scenarios = usual if scenarios is None else scenarios
-    _check_target(target, [*library("gateway"), *scenarios])
-    # Where lanes are reused, a breaker that opens must not keep ordinary scenarios from running.
-    order = sorted(
-        scenarios, key=lambda scenario: (scenario.disrupts and target.lanes is not None, not scenario.slow)
-    )
+    validate(target)
+    if not scenarios:
+        return Report.of("check", target.name, [], partial=True, facts={"profile": target.profile})
+    order = sorted(scenarios, key=partial(_turn, shared=target.lanes is not None))
     async with launch(source, order, log) as gateway:
-        if prepare:
-            await prepare(gateway)
         results = {result.id: result for result in await runner.run(gateway, order, on_result)}
     whole = all(scenario.id in results for scenario in usual)
     rows = settle.settle([results[scenario.id] for scenario in scenarios], target.known_failures, whole=whole)
@@ -62,7 +58,14 @@ def check(
     return asyncio.run(check_async(source, choose(patterns, slow=slow)))
 
 
-def _check_target(target: Target, scenarios: Sequence[Scenario]) -> None:
+def _turn(scenario: Scenario, *, shared: bool) -> tuple[bool, bool]:
+    """Long waits begin first. Where lanes are shared, whatever may open a breaker comes last."""
+    return shared and scenario.disrupts, not (scenario.slow or scenario.theme == "timing")
+
+
+def validate(target: Target) -> None:
+    """Refuse a feature or a known failure that names nothing."""
+    scenarios = library("gateway")
     features = list(dict.fromkeys([*FEATURES, *(name for scenario in scenarios for name in scenario.needs)]))
     for name in target.features:
         if name not in features:

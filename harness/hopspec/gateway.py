@@ -31,7 +31,7 @@ class Gateway:
         mock: MockServer,
         lanes: list[Lane],
         client_keys: list[str],
-        command: Sequence[str],
+        arguments: Sequence[str],
     ) -> None:
         self.target, self.mock, self.lanes, self.client_keys = target, mock, lanes, client_keys
         self.features = frozenset(target.features)
@@ -40,7 +40,7 @@ class Gateway:
         self.facts: dict[str, str] = {"profile": target.profile}
         self.hooks: dict[str, Callable[[], Awaitable[bytes]]] = {}  # "reset" and "usage"
         self.exit_status: Callable[[], int | None] = lambda: None
-        self._command = command
+        self.arguments = arguments  # That name this gateway on a command line.
         self._unused = list(lanes)
         self._used: list[Lane] = []
         self._returned = asyncio.Condition()
@@ -51,7 +51,7 @@ class Gateway:
         self._usage_lock = asyncio.Lock()
 
     def rerun(self, scenario: Scenario) -> str:
-        return shlex.join([*self._command, *scenario.options, "-k", scenario.id])
+        return shlex.join(["hopspec", "check", *self.arguments, *scenario.options, "-k", scenario.id])
 
     @asynccontextmanager
     async def trial(self, scenario: Scenario) -> AsyncIterator[Hop]:

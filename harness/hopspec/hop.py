@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
+from aiohttp import ClientSession
+
 from hopspec import traffic
 from hopspec.checks.exchange import Setting, check_exchange
 from hopspec.client import Headers
@@ -34,6 +36,7 @@ class Options(TypedDict, total=False):
     key: str | None
     coding: str  # Compress the request body.
     chunked: bool
+    session: ClientSession  # To send several requests on one connection.
     seconds: float  # How long the reply may take, on top of the target's patience.
     marker: str  # Text in the body. Needed where requests are in flight together.
     may_refuse: bool  # The gateway may answer without asking an upstream.
@@ -114,6 +117,7 @@ class Hop(Trial):
             patience=self.patience + options.get("seconds", 0),
             coding=options.get("coding"),
             chunked=options.get("chunked", False),
+            session=options.get("session"),
         )
         self.exchanges.append(exchange)
         return exchange

@@ -1,5 +1,6 @@
 """Brings a gateway and the mock together: from a target file, in this process, or at a URL."""
 
+import copy
 import os
 import re
 import tempfile
@@ -14,6 +15,7 @@ from hopspec import plan as plans
 from hopspec import process
 from hopspec.errors import UsageError
 from hopspec.gateway import Gateway
+from hopspec.running import Running
 from hopspec.scenarios import PLAIN, Scenario
 from hopspec.target import Target, TargetFile
 from hopspec.text import Redactor
@@ -32,28 +34,6 @@ class InProcess:
     serve: Serve
 
 
-@dataclass(frozen=True)
-class Running:
-    """A gateway that is already running, and is pointed at the mock by its operator."""
-
-    target: Target  # Its `base_url` and `headers` are plain text here.
-    model: str
-    api_key: str = ""
-    upstream_model: str | None = None
-    mock_host: str = "127.0.0.1"  # As the gateway reaches it.
-    mock_bind: str = "127.0.0.1"
-    mock_port: int = 8399
-    command: Sequence[str] = ()
-
-    def endpoints(self) -> list[plans.Endpoint]:
-        origin = (
-            f"http://{f'[{self.mock_host}]' if ':' in self.mock_host else self.mock_host}:{self.mock_port}"
-        )
-        first = plans.Endpoint("a", "", f"{origin}/v1", None, self.upstream_model)
-        second = plans.Endpoint("b", "backup", f"{origin}/backup/v1", None, self.upstream_model)
-        return [first, second] if "failover" in self.target.features else [first]
-
-
 Source = TargetFile | InProcess | Running
 
 
@@ -64,7 +44,7 @@ async def launch(
     """The gateway, ready for these scenarios."""
     async with AsyncExitStack() as stack:
         if isinstance(source, Running):
-            yield await _attach(source, stack)
+            yield await stack.enter_async_context(source.attach(scenarios[0]))
             return
         file = (
             source
@@ -78,18 +58,18 @@ async def launch(
         lanes = plans.lay_lanes(shapes, features, target.lanes, mock.origin, mock.refused_url)
         keys = [plans.new_key("client"), plans.new_key("client")]
         plan = plans.plan_of(process.free_port(), keys, lanes)
-        gateway = Gateway(target, mock, lanes, keys, ["hopspec", "check", file.argument])
+        gateway = Gateway(target, mock, lanes, keys, [file.argument])
         gateway.folder = file.folder
         if any("tool-bridge" in scenario.needs for scenario in runnable):
             gateway.bridge_adapter()
         for lane in lanes:
             variables = plan | {"route": lane.routes()[0]}
-            lane.base_url = file.render("base_url", target.base_url, variables).strip().rstrip("/")
+            url = file.render("base_url", target.base_url, variables)
+            lane.base_url = plans.checked_url(url, f"{file.argument}: `base_url`")
             lane.headers = {
                 name.lower(): " ".join(file.render(f"headers.{name}", value, variables).split())
                 for name, value in target.headers.items()
             }
-            _check_url(lane.base_url, f"{file.argument}: `base_url`")
         if isinstance(source, InProcess):
             if records := await stack.enter_async_context(source.serve(plan)):
                 gateway.hooks["usage"] = partial(_lines, records)
@@ -102,33 +82,12 @@ async def _lines(records: Callable[[], Sequence[Json]]) -> bytes:
     return b"\n".join(map(dumps, records()))
 
 
-def _check_url(url: str, what: str) -> None:
-    if not re.fullmatch(r"(?i)https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[^\s?#]*)?", url):
-        raise UsageError(f"{what} must look like http://HOST:PORT/v1, with no user name or query")
-
-
-async def _attach(running: Running, stack: AsyncExitStack) -> Gateway:
-    _check_url(running.target.base_url, "--url")
-    try:
-        mock = await stack.enter_async_context(MockServer(running.mock_bind, running.mock_port))
-    except OSError as error:
-        where = f"{running.mock_bind}:{running.mock_port}"
-        raise UsageError(f"the mock cannot listen on {where}: {error.strerror}; see --mock-port") from None
-    url, headers = running.target.base_url.rstrip("/"), running.target.headers
-    lane = plans.Lane(running.model, running.endpoints(), PLAIN, url, headers)
-    gateway = Gateway(
-        running.target, mock, [lane], [running.api_key] * bool(running.api_key), running.command
-    )
-    gateway.secrets = [value for value in headers.values() if len(value) >= 8]
-    return gateway
-
-
 @asynccontextmanager
 async def _started(file: TargetFile, plan: Json, gateway: Gateway, log: Path | None) -> AsyncIterator[None]:
     target = file.target
     with tempfile.TemporaryDirectory(prefix="hopspec-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder)
-        variables: dict[str, Any] = plan | {"plan": scratch / "plan.json", "dir": scratch}
+        variables: dict[str, Any] = _named(plan) | {"plan": scratch / "plan.json", "dir": scratch}
         variables["plan"].write_bytes(dumps(plan))
         for name, template in target.files.items():
             path = (scratch / name).resolve()
@@ -166,6 +125,15 @@ async def _started(file: TargetFile, plan: Json, gateway: Gateway, log: Path | N
         finally:
             await child.stop()
             gateway.facts["log"] = str(_keep(_scrubbed(output, gateway), log, target.name))
+
+
+def _named(plan: Json) -> Json:
+    """For templates: each upstream gets a `name`, and `upstreams` lists once those that routes share."""
+    named = copy.deepcopy(plan)
+    upstreams = [upstream for route in named["routes"] for upstream in route["upstreams"]]
+    for upstream in upstreams:
+        upstream["name"] = upstream["url"].split("/")[-2]
+    return named | {"upstreams": list({upstream["name"]: upstream for upstream in upstreams}.values())}
 
 
 def _is_secret(name: str, value: str) -> bool:

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from hopspec.errors import UsageError
 from hopspec.scenarios import Shape
 from hopspec_wire.jsontext import Json
 
@@ -55,6 +56,13 @@ def _upstream(endpoint: Endpoint, model: str | None) -> Json:
 KEY = re.compile(r"sk-[0-9a-f]{24}-(?:client|upstream)-[0-9a-f]{12}")
 
 
+def checked_url(url: str, what: str) -> str:
+    """A gateway's base URL. A user name or a query could carry a key into reports."""
+    if not re.fullmatch(r"(?i)https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[^\s?#]*)?", url.strip()):
+        raise UsageError(f"{what} must look like http://HOST:PORT/v1, with no user name or query")
+    return url.strip().rstrip("/")
+
+
 def new_key(purpose: str) -> str:
     return f"sk-{secrets.token_hex(12)}-{purpose}-{secrets.token_hex(6)}"
 
@@ -72,10 +80,11 @@ def lay_lanes(
 
 def _lane(number: int, shape: Shape, features: frozenset[str], origin: str, refused_url: str) -> Lane:
     alias = f"alias-{number}"
-    model = f"real-{number}" if "model-mapping" in features else alias
     endpoints = []
     for label in "ab" if "failover" in features else "a":
         name = f"lane-{number}-{label}"
+        # A name of its own shows an attempt that was built from the one before it.
+        model = f"real-{number}{label * (label == 'b')}" if "model-mapping" in features else alias
         host = refused_url.removesuffix("/v1") if shape.refused and label == "a" else origin
         extras = shape.a if label == "a" or shape.b is None else shape.b
         endpoints.append(Endpoint(label, name, f"{host}/{name}/v1", new_key("upstream"), model, extras))

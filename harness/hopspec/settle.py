@@ -27,15 +27,12 @@ def check_keys(known: Mapping[str, str], scenarios: Sequence[Scenario]) -> None:
         if not reason.strip():
             raise UsageError(f"known_failures: `{key}` needs a reason")
         if not any(matches(name, key.partition(":")[0]) for name in names):
-            hint = suggestion(key, names)
-            raise UsageError(
-                f"known_failures: `{key}` is no scenario or requirement{hint * (len(hint) < 400)}"
-            )
+            raise UsageError(f"known_failures: `{key}` is no scenario or requirement{suggestion(key, names)}")
 
 
 def settle(results: list[Result], known: Mapping[str, str], *, whole: bool) -> list[Result]:
     """`whole` says that nothing was left out, so a known cause that never showed is gone."""
-    used = _excuse(results, known)
+    used = excuse(results, known)
     results = fold_repeats(results)
     for key in (key for key in known if key not in used):
         stale = Violation.of(
@@ -58,7 +55,8 @@ def _had_its_chance(key: str, results: list[Result]) -> bool:
     return not any(result.outcome in ("blocked", "error") for result in results)
 
 
-def _excuse(results: list[Result], known: Mapping[str, str]) -> set[str]:
+def excuse(results: list[Result], known: Mapping[str, str]) -> set[str]:
+    """Mark the violations that are known, and give the keys that were used."""
     used = set()
     for result in results:
         for violation in result.violations:

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: check test lint docs peers results
+
+# Judge the reference gateway, or another: make check TARGET=nginx
+check: .venv/installed
+	$(BIN)/hopspec check $(TARGET)
+
+# Many tests wait for other processes, so there are more workers than a small machine has cores.
+test: .venv/installed-dev
+	$(BIN)/pytest --quiet --numprocesses 3 --dist worksteal $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+docs: .venv/installed
+	$(BIN)/hopspec list --requirements --markdown > docs/requirements.md
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,1 @@
+"""Exchanges made up by Hypothesis, judged by the general checks."""
