@@ -16,10 +16,11 @@ from hopspec_wire import sse
 EVENTS_A_SECOND = 5
 
 
-def start_up(upstream: str) -> tuple[float, float]:
+def start_up(upstream: str) -> tuple[float, float, float]:
+    """Seconds until the port answers, the CPU seconds among them, and the memory then."""
     began = time.perf_counter()
     with gateway_subjects.hopspec(upstream) as subject:
-        return time.perf_counter() - began, memory_mb(subject.pid)
+        return time.perf_counter() - began, cpu_seconds(subject.pid), memory_mb(subject.pid)
 
 
 async def hold(subject: Subject, streams: int, all_open: Gate) -> tuple[list[bytes], float]:
@@ -58,7 +59,7 @@ def main(streams: int, deltas: int) -> None:
         upstream.script(
             Reply("word " * deltas, deltas=deltas).pace(1 / EVENTS_A_SECOND).wait(4, all_open).always()
         )
-        start, idle = map(
+        start, start_cpu, idle = map(
             statistics.median, zip(*(start_up(upstream.base_url) for _ in range(5)), strict=True)
         )
         with gateway_subjects.hopspec(upstream.base_url) as subject:
@@ -67,6 +68,7 @@ def main(streams: int, deltas: int) -> None:
     lost = sum(not is_whole(body, deltas) for body in bodies)
     figures = [
         ("start, s", start, 0.4),
+        ("start, CPU s", start_cpu, 0.4),
         ("idle, MB", idle, 60),
         ("peak, MB", peak, 250),
         ("streams lost", lost, 1),

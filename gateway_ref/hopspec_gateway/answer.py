@@ -54,8 +54,10 @@ class Answer:
         code = self.error_code
         if code in _REQUEST_CODES:
             return False
-        if self.status >= 400:
-            return self.status >= 500 or self.status in _CHANNEL_STATUSES or code in _QUOTA_CODES
+        # Some relays put the status that they would have sent into a stream's error code.
+        status = self.status if self.status >= 400 else count(self.meter.error, "code") or 0
+        if 400 <= status < 600:
+            return status >= 500 or status in _CHANNEL_STATUSES or code in _QUOTA_CODES
         if self.stream and self.stream.cause and not isinstance(self.stream.cause, UpstreamFailure):
             return False
         return code is None or code in _CHANNEL_CODES

@@ -36,7 +36,7 @@ class Stream:
         `hold` seconds for the event after them. Comments wait until the client needs a sign of life.
         """
         meter, started = self.meter, time.monotonic()
-        self.held = self._accept(self._first)
+        self.held, self._first = self._accept(self._first), b""
         while not (meter.begun or self.ended):
             if self.held and time.monotonic() - started > keepalive:
                 return

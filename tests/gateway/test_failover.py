@@ -24,6 +24,7 @@ PAGE = Reply(body=b"<html>Sign in</html>\n\n", headers={"content-type": "text/ht
         Reply("lost").cut(Byte(20)),
         Reply(json={"error": {"message": "Busy."}}),
         Reply(events=failing("server_is_overloaded")),
+        Reply(events=failing(503)),
         Reply(events=[b": ping\n\n"]),
         Reply("lost").wrong_encoding("gzip"),
         Reply("lost").wrong_encoding("br"),
