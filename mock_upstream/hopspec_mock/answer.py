@@ -60,9 +60,10 @@ def render(request: Request, reply: Reply, vendor: "Vendor", token: str) -> Answ
         return _document(reply, request_id, dumps(content))
     if not is_streamed(request, reply):
         return _document(reply, request_id, content.encoded)
-    if reply.is_plain and request.method != "WS":
-        return Answer(reply, request_id, EVENT_STREAM, streams.stream_of(content, reply.deltas))
-    return _stream(request, reply, request_id, streams.events_of(content, reply.deltas))
+    if reply.edits or reply.style or request.method == "WS":
+        return _stream(request, reply, request_id, streams.events_of(content, reply.deltas))
+    body = streams.stream_of(content, reply.deltas)
+    return Answer(reply, request_id, EVENT_STREAM, body, None if reply.is_plain else sse.split(body))
 
 
 def _is_raw_stream(request: Request, reply: Reply) -> bool:

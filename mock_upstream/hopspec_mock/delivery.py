@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator
 from http import HTTPStatus
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import NamedTuple
 
-from hopspec_mock.answer import Answer
+import msgspec
+
+from hopspec_mock.answer import EVENT_STREAM, JSON, Answer
 from hopspec_mock.frames import offset_of
 from hopspec_mock.journal import Request
-from hopspec_mock.reply import Action, Split
+from hopspec_mock.reply import Action, Reply, Split
 from hopspec_wire.codings import Compressor
 
 MAX_WRITE = 256 << 10
@@ -23,10 +25,10 @@ Pairs = list[tuple[str, str]]
 Timeline = list[tuple[int, Action]]
 
 
-class Write(NamedTuple):
+class Write(msgspec.Struct, gc=False):
     wire: bytes
     plain: bytes = b""  # The body bytes that it carries.
-    head: tuple[int, Pairs] | None = None  # The status and headers, if it completes them.
+    head: tuple[int, bytes] | None = None  # The status and the whole head, if it completes them.
 
 
 Steps = list[Write | Action]
@@ -41,7 +43,7 @@ def timeline(answer: Answer) -> Timeline:
     ]
     if reply.interval is not None:
         ends = accumulate(map(len, answer.frames[:-1])) if answer.frames else [size // 2]
-        placed += [(end, Action(0, seconds=reply.interval)) for end in ends]
+        placed += zip(ends, repeat(Action(0, seconds=reply.interval)))
     for split in reply.splits:
         placed += [(offset, Action(0, seconds=split.pause)) for offset in _split_offsets(split, answer.body)]
     placed.sort(key=lambda each: each[0])
@@ -99,6 +101,26 @@ def chunk(data: bytes) -> bytes:
     return b"%x\r\n%b\r\n" % (len(data), data) if data else b""
 
 
+def _head_template(content_type: str) -> bytes:
+    blank = Answer(Reply(), "%b", content_type, b"")
+    return head_of(200, headers_of(blank, None if blank.is_stream else 0)).replace(
+        b"length: 0", b"length: %d"
+    )
+
+
+_STREAM_HEAD, _JSON_HEAD = map(_head_template, (EVENT_STREAM, JSON))
+
+
+def in_one_write(answer: Answer) -> tuple[bytes, bytes]:
+    """The head and all the bytes of a reply that has no fault, coding, status or headers of its own."""
+    body, request_id = answer.body, answer.request_id.encode()
+    if answer.content_type is JSON:
+        head = _JSON_HEAD % (request_id, len(body))
+        return head, head + body
+    head = _STREAM_HEAD % request_id
+    return head, b"".join((head, chunk(body), LAST_CHUNK))
+
+
 class Layout(NamedTuple):
     steps: Steps
     keeps_alive: bool
@@ -109,10 +131,10 @@ def lay_out(answer: Answer, request: Request, *, on_socket: bool = True) -> Layo
     """An HTTP reply. Off a socket the head has no bytes and the body no chunk framing."""
     reply, actions = answer.reply, timeline(answer)
     body = _coded(answer, [each for each in actions if each[0] >= 0])
-    whole = body if not any(action.cut for _, action in actions) else _coded(answer, [])
+    whole = _coded(answer, []) if actions and actions[-1][1].cut else body
     length = sum(len(step.wire) for step in whole if isinstance(step, Write))
     # With a length, the peer could not tell that the end is early or still to come.
-    open_ended = any(action.at == "end" or action.cut == "end" for _, action in actions)
+    open_ended = any(action.at == "end" or action.cut == "end" for action in reply.actions)
     chunked = (answer.is_stream or open_ended) and not reply.length_error
     headers = headers_of(answer, None if chunked else max(length + reply.length_error, 0))
     declared = {name.lower(): value for name, value in headers}
@@ -121,12 +143,13 @@ def lay_out(answer: Answer, request: Request, *, on_socket: bool = True) -> Layo
         body = []
     elif chunked and on_socket:
         body = _chunked(body)
-    head = head_of(reply.status, headers) if on_socket else b""
+    whole_head = head_of(reply.status, headers)
+    head = whole_head if on_socket else b""
     steps: Steps = [action for offset, action in actions if offset == BEFORE_HEADERS]
     if inside := [action for offset, action in actions if offset == IN_HEADERS]:
         steps += [Write(head[: len(head) // 2]), *inside]
         head = head[len(head) // 2 :]
-    steps += [Write(head, head=(reply.status, headers)), *body]
+    steps += [Write(head, head=(reply.status, whole_head)), *body]
     delimited = chunked or declared.get("content-length") == str(length)
     return Layout(
         joined(steps), delimited and declared.get("connection", "").lower() != "close", reply.resets
@@ -143,7 +166,7 @@ def _coded(answer: Answer, actions: Timeline) -> Steps:
 
 
 def _chunked(body: Steps) -> Steps:
-    steps = [step._replace(wire=chunk(step.wire)) if isinstance(step, Write) else step for step in body]
+    steps = [Write(chunk(step.wire), step.plain) if isinstance(step, Write) else step for step in body]
     return _closed(steps, LAST_CHUNK)
 
 

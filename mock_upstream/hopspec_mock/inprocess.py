@@ -129,7 +129,7 @@ class _Exchange(httpx.SyncByteStream, httpx.AsyncByteStream):
             self._steps.popleft()
             if isinstance(step, Action):
                 return step
-        self._request.sent.status, self._request.sent.headers = step.head
+        self._request.sent.status, self._request.sent.head = step.head
         return None
 
     def response(self) -> httpx.Response:

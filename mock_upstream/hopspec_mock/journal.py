@@ -25,11 +25,11 @@ WRITING = threading.RLock()
 class Sent:
     """A reply as far as it has been written."""
 
-    __slots__ = ("_end", "headers", "pieces", "status", "taken")
+    __slots__ = ("_end", "head", "pieces", "status", "taken")
 
     def __init__(self) -> None:
         self.status: int | None = None
-        self.headers: list[tuple[str, str]] = []
+        self.head = b""
         self.pieces: list[bytes] = []
         self.taken = 0  # Bytes that the socket has accepted, head and chunk framing included.
         self._end: End = "open"
@@ -38,6 +38,11 @@ class Sent:
     def end(self) -> End:
         with WRITING:
             return self._end
+
+    @property
+    def headers(self) -> list[tuple[str, str]]:
+        lines = (line.partition(": ") for line in self.head.decode().split("\r\n")[1:-2])
+        return [(name, value) for name, _, value in lines]
 
     @property
     def body(self) -> bytes:
@@ -157,7 +162,6 @@ class Journal:
     def add(self, request: Request) -> None:
         request.changed = self._changed
         self.requests.append(request)
-        self._changed.notify()
 
     def charge(self, request: Request, reply_size: int) -> None:
         """Count the bytes of the exchange that was just added, and make room for them."""
@@ -169,6 +173,7 @@ class Journal:
             self._size -= sizes.popleft()
             del self.requests[:1]
             self.dropped += 1
+        self._changed.notify()
 
     def clear(self) -> None:
         self.requests.clear()
@@ -176,7 +181,8 @@ class Journal:
         self.dropped = self._size = 0
 
     async def received(self, n: int) -> Request:
-        await self._changed.until(lambda: self.dropped + len(self.requests) >= n)
+        """Wait until the nth request has had its answer chosen."""
+        await self._changed.until(lambda: self.dropped + len(self._sizes) >= n)
         if n <= self.dropped:
             raise LookupError(f"request {n} is not in the journal, which begins at {self.dropped + 1}")
         return self.requests[n - 1 - self.dropped]

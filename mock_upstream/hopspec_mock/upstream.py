@@ -145,7 +145,7 @@ class Upstream:
     def lay_out(self, answer: Answer, request: Request, *, on_socket: bool = True) -> delivery.Layout:
         try:
             return delivery.lay_out(answer, request, on_socket=on_socket)
-        except ScriptError as error:
+        except Exception as error:
             return delivery.lay_out(self.blame_script(request, error), request, on_socket=on_socket)
 
     def blame_script(self, request: Request, error: Exception) -> Answer:
@@ -162,9 +162,10 @@ class Upstream:
             raise Refusal(f"No upstream is served at {request.target}.", "unknown_url", status=404)
         if self.key is not None and self.key not in _keys(request):
             raise Refusal("Incorrect API key provided.", "invalid_api_key", status=401)
-        by_default = request.path in SCRIPTED_BY_DEFAULT and request.method != "GET"
-        if request.method == "WS" and request.json.get("generate") is False:
-            by_default = False
+        is_turn = request.method == "POST" or (
+            request.method == "WS" and request.json.get("generate") is not False
+        )
+        by_default = is_turn and request.path in SCRIPTED_BY_DEFAULT
         if self._steps and (reply := self._take(request, by_default)):
             return reply if request.method != "GET" else self.vendor.upgraded(request, reply)
         if self.strict and (by_default or not self.vendor.knows(request)):

@@ -13,7 +13,7 @@ from hopspec_mock import delivery
 from hopspec_mock.answer import Answer
 from hopspec_mock.delivery import Layout, Steps, Write
 from hopspec_mock.journal import Request
-from hopspec_mock.reply import Action, Reply, ScriptError
+from hopspec_mock.reply import Action, Reply
 from hopspec_mock.upstream import Upstream
 from hopspec_wire.jsontext import dumps, loads
 
@@ -37,7 +37,8 @@ class Session:
             *((name, value) for name, value in answer.reply.headers if value is not None),
         ]
         before = [action for _, action in delivery.timeline(answer)]
-        return Layout([*before, Write(delivery.head_of(101, headers), head=(101, headers))], True)
+        head = delivery.head_of(101, headers)
+        return Layout([*before, Write(head, head=(101, head))], True)
 
     def receive(self, data: bytes) -> Iterator[Request]:
         if self._protocol.state is not ConnectionState.OPEN:
@@ -66,7 +67,7 @@ class Session:
     def lay_out(self, answer: Answer, request: Request) -> Layout:
         try:
             return self._lay_out(answer)
-        except ScriptError as error:
+        except Exception as error:
             return self._lay_out(self.upstream.blame_script(request, error))
 
     def _lay_out(self, answer: Answer) -> Layout:
@@ -79,7 +80,7 @@ class Session:
             [*((end, _BOUNDARY) for end in ends), *delivery.timeline(answer)], key=lambda a: a[0]
         )
         steps: Steps = []
-        offset, starts, head = 0, True, (answer.reply.status, list[tuple[str, str]]())
+        offset, starts, head = 0, True, (answer.reply.status, b"")
         for part in delivery.interleave(answer.body, actions):
             if isinstance(part, bytes):
                 offset += len(part)

@@ -240,7 +240,7 @@ def test_any_split_of_any_stream_carries_the_same_events(server, output, deltas,
 
     reply = Reply(*output, deltas=deltas)
     whole = b"".join(chunks_of(reply))
-    assert b"".join(chunks_of(reply.split(*offsets, every=997, pause=0))) == whole
+    assert b"".join(chunks_of(reply.edit(list))) == whole  # Event by event, not from a template.
     decoder, pieces = sse.Decoder(), chunks_of(reply.framing(**framing).split(*offsets, every=997, pause=0))
     frames = [frame for piece in pieces for frame in decoder.feed(piece)] + [decoder.finish()]
     assert [event for frame in frames if frame and (event := frame.json())] == sse.events(whole)

@@ -37,6 +37,15 @@ def test_a_chunked_request_that_expects_100(server, upstream):
     assert upstream.requests[0].json == raw.PLAIN
 
 
+@pytest.mark.parametrize("body", [b'{"model":"m","input":"hi"}', b""])
+def test_an_offer_of_http2_is_declined(server, upstream, body):
+    offer = raw.request(body, headers=b"Connection: Upgrade\r\nUpgrade: h2c\r\n")
+    reply, _ = raw.drain(raw.connect(server, offer + raw.request()))
+    first, second = upstream.requests
+    assert (first.raw_body, first.header("upgrade"), second.json) == (body, "h2c", raw.STREAM)
+    assert reply.count(b"HTTP/1.1 ") == 2
+
+
 async def test_upstreams_are_apart_and_can_be_removed(server, http):
     one, two = server.upstream("one"), server.upstream("two")
     ids = [http.post(f"{each.base_url}/responses", json=raw.PLAIN).json()["id"] for each in (one, one, two)]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hopspec.codex import Codex
 from hopspec.commands.record import command
 from hopspec.errors import UsageError
-from hopspec_mock import Reply, Request
+from hopspec_mock import Gate, Reply, Request
 from hopspec_mock.recorder import Recorder
 from hopspec_mock.recording import Recording
 from hopspec_wire import items
@@ -38,9 +38,10 @@ def test_codex_tool_turns_replay_with_the_same_bytes(server, tmp_path, monkeypat
 async def test_credentials_timing_and_cuts(server, tmp_path):
     vendor, path = server.upstream("vendor"), tmp_path / "r.yaml"
     headers = {"set-cookie": "session=private", "x-echo": KEY, "x-ratelimit-remaining-tokens": "5"}
+    gate = Gate()
     vendor.script(
         Reply.error(401, message=f"Bad key {KEY}", headers=headers),
-        Reply("a b", encoding="gzip").stall("before-headers", 0.02).cut(4, "close"),
+        Reply("a b", encoding="gzip").stall("before-headers", 0.02).wait(4, gate).cut(4, "close"),
     )
     recorder = Recorder(vendor.base_url, Recording(path), None, print)
     async with recorder.serving("127.0.0.1", 0) as port, httpx.AsyncClient(verify=False) as client:
@@ -49,7 +50,10 @@ async def test_credentials_timing_and_cuts(server, tmp_path):
             KEY in (await client.post(url, json=raw.PLAIN, headers={"authorization": f"Bearer {KEY}"})).text
         )
         with pytest.raises(httpx.RemoteProtocolError):
-            await client.post(url, json=raw.STREAM)
+            async with client.stream("POST", url, json=raw.STREAM) as reply:
+                async for line in reply.aiter_lines():
+                    if '"sequence_number":3' in line:
+                        gate.open()
     assert vendor.requests[0].target == "/vendor/v1/responses?api-version=1"
     text = path.read_text()
     assert KEY not in text and "private" not in text and "remaining-tokens" in text

@@ -1,5 +1,7 @@
 """What the simulated model outputs: compaction, reasoning, calls and messages."""
 
+from collections.abc import Sequence
+
 from hopspec_mock.simulator import ciphertext
 from hopspec_mock.simulator.memory import BYTES_PER_TOKEN, tokens
 from hopspec_wire import items
@@ -72,6 +74,12 @@ def text_in(item: Json) -> str:
 
 def tokens_of(item: Json) -> int:
     return tokens(len(text_in(item))) or 1
+
+
+def output_tokens(output: Sequence[Json]) -> tuple[int, int]:
+    """The tokens said, and the tokens of reasoning."""
+    said = [tokens_of(item) for item in output if item.get("type") != "reasoning"]
+    return sum(said), REASONING_TOKENS * (len(output) - len(said))
 
 
 def last_prompt(history: list[Json]) -> str:

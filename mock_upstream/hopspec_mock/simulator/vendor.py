@@ -1,5 +1,6 @@
 """The vendor's routes, and the response object around whatever is said."""
 
+import functools
 from typing import TYPE_CHECKING
 
 from hopspec_mock.journal import Request
@@ -98,7 +99,7 @@ class Vendor:
             output, ending = list(reply.output), "completed"
         else:
             output, ending = model.respond(body, history, self.upstream.secret)
-        output = [self._filled(item, f"{token}{n:02x}", history) for n, item in enumerate(output)]
+        output = self._filled(output, token, history)
         ending, prompt = reply.ending or ending, prompt_of(body, history)
         response = _response(body, f"resp_{token}", ending, output)
         response["usage"] = self._usage(request, body, prompt, output, reply)
@@ -111,7 +112,8 @@ class Vendor:
 
     def _history(self, request: Request, body: Json, reply: Reply) -> list[Json]:
         """The whole conversation: what `previous_response_id` stands for, then the input."""
-        given, earlier = items.input_items(body), []
+        given = items.input_items(body)
+        earlier: list[Json] = []
         if (previous := body.get("previous_response_id")) is not None:
             if stored := self._store.get(str(previous), request.connection):
                 response, earlier = stored
@@ -124,17 +126,18 @@ class Vendor:
             validation.check(body, earlier, given, self.upstream)
         return earlier + given if earlier else given
 
-    def _filled(self, item: Json, token: str, history: list[Json]) -> Json:
-        kind = item.get("type", "")
-        if not isinstance(kind, str) or kind not in items.ID_PREFIXES:
-            return item
-        item = {"id": f"{items.ID_PREFIXES[kind]}_{token}", **item}
-        if kind in _CALLS:
-            item.setdefault("call_id", f"call_{token}")
-        elif kind in ("reasoning", "compaction") and "encrypted_content" not in item:
-            memory = model.remembered(history, self.upstream.secret) if kind == "compaction" else []
-            item["encrypted_content"] = ciphertext.seal(self.upstream.secret, kind, item["id"], memory)
-        return item
+    def _filled(self, output: list[Json], token: str, history: list[Json]) -> list[Json]:
+        """Puts a copy with its ids and ciphertext in place of each item of a known type."""
+        for n, item in enumerate(output):
+            kind = str(item.get("type"))
+            if prefix := items.ID_PREFIXES.get(kind):
+                item = output[n] = {"id": f"{prefix}_{token}{n:02x}", **item}
+            if kind in _CALLS:
+                item.setdefault("call_id", f"call_{token}{n:02x}")
+            elif kind in ("reasoning", "compaction") and "encrypted_content" not in item:
+                memory = model.remembered(history, self.upstream.secret) if kind == "compaction" else []
+                item["encrypted_content"] = ciphertext.seal(self.upstream.secret, kind, item["id"], memory)
+        return output
 
     def _usage(
         self, request: Request, body: Json, prompt: bytes, output: list[Json], reply: Reply
@@ -144,19 +147,13 @@ class Vendor:
         cached = 0
         if key := body.get("prompt_cache_key") or request.header("x-session-id"):
             cached = self._cache.cached_tokens(dumps((key, body.get("model"))), prompt)
-        said = thought = 0
-        for item in output:
-            if item.get("type") == "reasoning":
-                thought += model.REASONING_TOKENS
-            else:
-                said += model.tokens_of(item)
+        said, thought = _scripted_tokens(reply) if reply.output else model.output_tokens(output)
         return items.usage(tokens(len(prompt)), said + thought, cached=cached, reasoning=thought)
 
     def _compact(self, request: Request, reply: Reply, token: str) -> Json:
         body = request.json
         history = self._history(request, body, reply)
-        made = reply.output or [items.compaction()]
-        output = [self._filled(item, f"{token}{n:02x}", history) for n, item in enumerate(made)]
+        output = self._filled(list(reply.output) or [items.compaction()], token, history)
         kept = [] if reply.output else model.user_messages(history, token)
         return {
             "id": f"resp_{token}",
@@ -195,6 +192,11 @@ class Vendor:
                 self._store.delete(last)
                 return {"id": last, "object": "response", "deleted": True}
         raise Refusal(f"Nothing is served at {method} {request.path}.", "not_found", status=404)
+
+
+@functools.lru_cache(maxsize=8)
+def _scripted_tokens(reply: Reply) -> tuple[int, int]:
+    return model.output_tokens(reply.output)
 
 
 def _response(body: Json, id: str, ending: str, output: list[Json]) -> Json:
