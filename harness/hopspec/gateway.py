@@ -44,7 +44,8 @@ class Gateway:
         self._unused = list(lanes)
         self._used: list[Lane] = []
         self._returned = asyncio.Condition()
-        self._slots = asyncio.Semaphore(target.concurrency)
+        # A reset may restart the gateway, so nothing else runs beside it.
+        self._slots = asyncio.Semaphore(1 if target.reset and target.lanes else target.concurrency)
         self._silent = 0
         self._benched: set[str] = set()  # Lanes that did not recover in time; not waited for twice.
         self._usage: tuple[float, list[Json]] = (0, [])

@@ -17,7 +17,6 @@ from hopspec_wire import tomlfile
 Profile = Literal["transparent", "semantic"]
 Positive = Annotated[float, msgspec.Meta(gt=0, le=86_400)]
 Count = Annotated[int, msgspec.Meta(ge=1)]
-BUILT_IN = Path(__file__).parent / "targets"
 FEATURES = (
     *("auth", "model-mapping", "failover", "affinity", "compact", "search"),
     *("websocket", "translation", "tool-bridge", "cache-hints", "timeouts", "ledger"),
@@ -28,6 +27,7 @@ class Target(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     """Every string of `command`, `env`, `files`, `base_url`, `headers`, `reset` and `usage` is a template."""
 
     name: str = ""
+    extends: str = ""  # A built-in target. Tables are merged with its own, and other keys replace its own.
     command: list[str] = []
     profile: Profile = "semantic"
     features: list[str] = []
@@ -55,12 +55,15 @@ class TargetFile:
 
     @classmethod
     def load(cls, name_or_path: str | Path) -> "TargetFile":
-        argument, names = str(name_or_path), sorted(path.stem for path in BUILT_IN.glob("*.toml"))
-        path = BUILT_IN / f"{argument.lower()}.toml" if argument.lower() in names else Path(argument)
+        argument = str(name_or_path)
+        path = _built_in().get(argument.lower(), Path(argument))
         try:
-            target = tomlfile.parse(path.read_bytes(), Target)
+            content = path.read_bytes()
+            target = tomlfile.parse(content, Target)
+            if target.extends:
+                target = _extended(target.extends, tomlfile.parse(content, dict[str, Any]))
         except FileNotFoundError:
-            hint = "" if path.suffix else tomlfile.suggestion(argument, names)
+            hint = "" if path.suffix else tomlfile.suggestion(argument, list(_built_in()))
             raise UsageError(f"`{argument}` is no file and no built-in target{hint}") from None
         except OSError as error:
             raise UsageError(f"{argument}: {error.strerror}") from None
@@ -113,3 +116,15 @@ class TargetFile:
         jinja.globals.update(python=sys.executable, here=self.folder, env=os.environ, program=self._program)
         jinja.filters["urlsplit"] = urlsplit
         return jinja
+
+
+def _built_in() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((Path(__file__).parent / "targets").glob("*.toml"))}
+
+
+def _extended(name: str, own: dict[str, Any]) -> Target:
+    if name not in _built_in():
+        raise ValueError(f"`extends` names no built-in target{tomlfile.suggestion(name, list(_built_in()))}")
+    base = tomlfile.parse(_built_in()[name].read_bytes(), dict[str, Any])
+    tables = {key: base[key] | own[key] for key in own if isinstance(base.get(key), dict)}
+    return tomlfile.convert(base | own | tables, Target)
