@@ -368,6 +368,18 @@ DAMAGED = {
         "output text as reasoning": edit("output_item.done", "item.content", MESSAGE["content"])
     },
     "response/item-usable:reasoning.summary": {"no summary": everywhere("summary")},
+    "response/item-fields:reasoning.summary": {
+        "no summary at the end": edit("completed", "response.output.0.summary")
+    },
+    "stream/item-identity:type": {
+        "a message done as something else": edit("output_item.done#1", "item.type", "hologram"),
+        "a call added as a custom one": edit(
+            "output_item.added#2",
+            "item.type",
+            "custom_tool_call",
+            edit("output_item.added#2", "item.input", ""),
+        ),
+    },
     "response/item-fields:message.status": {
         "a message without status": everywhere("status", GONE, of="message")
     },

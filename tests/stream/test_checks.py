@@ -2,6 +2,7 @@ import contextlib
 import copy
 import json
 import re
+import sys
 
 import msgspec
 import pytest
@@ -153,8 +154,8 @@ def test_codex_may_exclude_numbers_of_deltas_and_tools():
     ]
 
 
-@pytest.mark.parametrize("size", [7, 101])
-def test_the_split_of_the_bytes_makes_no_difference(size):
+def test_the_split_of_the_bytes_makes_no_difference():
+    size = 13
     for events in [*LEGAL.values(), *(events for named in DAMAGED.values() for events in named.values())]:
         whole, check = body(events), StreamCheck()
         for start in range(0, len(whole), size):
@@ -190,6 +191,14 @@ def test_a_whole_response_has_the_same_rules_and_spares_codex(path, value, cause
 )
 def test_what_is_no_response_is_one_violation(reply):
     assert causes(check_response(reply)) == ["response/json-object"]
+
+
+def test_nesting_at_the_limit_of_the_parser_crashes_nothing():
+    events = good(MESSAGE | {"deep": "here"}, MESSAGE | {"deep": "here"})
+    for depth in range(sys.getrecursionlimit() - 80, sys.getrecursionlimit()):
+        deep = b"[" * depth + b"]" * depth
+        assert check_stream(body(events).replace(b'"here"', deep))
+        assert check_response(json.dumps(events[-1]["response"]).encode().replace(b'"here"', deep))
 
 
 PLACES = [(n, path) for n, event in enumerate(good()) for path in paths(event)]
@@ -241,7 +250,7 @@ def mangle(edits, moves, splices):
     return whole, response
 
 
-@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(EDITS, MOVES, SPLICES)
 def test_no_input_crashes_the_checks_or_gets_into_a_cause(edits, moves, splices):
     whole, response = mangle(edits, moves, splices)

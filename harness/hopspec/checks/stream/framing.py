@@ -76,12 +76,20 @@ class StreamCheck:
             self._has_data = True
             self._done_marker = self._done_marker or (found.line, raw)
             self._lifecycle.unheard = self._lifecycle.ended
-        elif (event := self._event(frame)) is not None:
-            if self._done_marker and not self._lifecycle.ended:
+        else:
+            self._deliver(frame)
+
+    def _deliver(self, frame: sse.Frame) -> None:
+        was_open = not self._lifecycle.ended
+        try:
+            if (event := self._event(frame)) is None:
+                return
+            if self._done_marker and was_open:
                 self._early_done_marker(*self._done_marker)
-            was_open = not self._lifecycle.ended
             self._lifecycle.event(event)
-            self._ended_by_cr = was_open and self._lifecycle.ended and raw.endswith(b"\r")
+        except RecursionError:  # What could only just be parsed may be too deep to compare.
+            self._unreadable(frame, ValueError("it is nested too deeply"))
+        self._ended_by_cr = was_open and self._lifecycle.ended and frame.raw.endswith(b"\r")
 
     def _advance(self, frame: sse.Frame) -> None:
         self._found.line, self._found.raw = self._next_line, frame.raw
@@ -218,11 +226,9 @@ class StreamCheck:
         if self._lifecycle.ended:
             return
         self._advance(frame)
-        event = frame.json() or {}
-        if event.get("type") in tuple(TERMINAL):
+        if string(frame.json() or {}, "type") in TERMINAL:
             self._found.note(rules.LAST_FRAME, "No blank line follows the terminal event.")
-            self._has_data = True
-            self._lifecycle.event(event)
+            self._deliver(frame)
         elif frame.data is not None or frame.event:
             self._has_data = True
         elif stray := _STRAY_LINE.search(frame.raw):

@@ -9,7 +9,7 @@ from hopspec.checks.stream.fields import quoted, string
 from hopspec.checks.stream.findings import Findings
 from hopspec.checks.stream.shapes import alike, check_item, check_unique
 from hopspec.checks.stream.texts import Texts
-from hopspec.requirements import breaks, degraded, works
+from hopspec.requirements import degraded, works
 from hopspec_wire.events import CALLS
 from hopspec_wire.jsontext import Json
 
@@ -168,8 +168,7 @@ class Items:
             return
         name, found = changed[0], self._found
         message = f"The `{name}` was {quoted(added.get(name))} when added, and is {quoted(done.get(name))}."
-        codex = breaks("Takes it for another kind of item.") if name == "type" and kind in ANSWERS else None
-        root = found.note(rules.ITEM_IDENTITY, message, name, field=name, codex=codex)
+        root = found.note(rules.ITEM_IDENTITY, message, name, field=name)
         # An id that one event lacks or has wrong is also a missing field, and differs from the others.
         for requirement in (response_rules.ITEM_FIELDS, response_rules.ITEM_USABLE):
             found.fold(root, requirement, f"{kind}.{name}")

@@ -189,19 +189,18 @@ def _part_fault(part: object, kind: str, holder: str) -> tuple[str, str] | None:
 
 
 def _unusable(found: Findings, view: View, kind: str, field: str, problem: str) -> None:
-    if view == "added":
+    """Codex needs all of a finished item. From the final output, the SDK needs only the answer."""
+    if view == "added" or (view == "final" and (kind == "reasoning" or field in _NOT_THE_ANSWER)):
         _incomplete(found, kind, field, problem)
         return
     codex: Effect | None = None
-    sdk: Effect | None = None
     if view == "final":
         codex = UNREAD
     elif kind == "reasoning":
         codex = degraded("Drops the item with its ciphertext, so the model loses its reasoning.")
     elif problem == "is empty" and field != "type":
         codex = breaks("Cannot run the call, or cannot pair it with its result.")
-    if view == "done" or kind == "reasoning" or field in _NOT_THE_ANSWER:
-        sdk = rules.ITEM_FIELDS.clients["openai-python"]
+    sdk = rules.ITEM_FIELDS.clients["openai-python"] if view == "done" else None
     message = f"In a finished `{kind}`, `{field}` {problem}."
     found.note(rules.ITEM_USABLE, message, f"{kind}.{field}", field=field, codex=codex, sdk=sdk)
 

@@ -213,11 +213,11 @@ OUTPUT_POSITION = should(
 )
 ITEM_IDENTITY = must(
     "stream/item-identity",
-    "An item is done with the `type`, `id` and `call_id` with which it was added.",
+    "An item keeps the `type`, `id` and `call_id` with which it was added, in all its events.",
     source=_SDK,
     codex=works("Reads only the finished item."),
     sdk=RAISES,
-    fix="Make the ids once, when the item is announced, and keep them.",
+    fix="Make the ids once, when the item is announced, and fill it only with the events of its type.",
 )
 ITEM_ID_STABLE = should(
     "stream/item-id-stable",

@@ -16,14 +16,13 @@ def check_response(body: bytes, *, excluded: bool = False) -> list[Violation]:
     found.raw = body = body.removeprefix(BOM)
     try:
         response = loads(body)
-    except ValueError:
-        streamed = body.lstrip().startswith((b"event:", b"data:"))
-        found.note(rules.IS_JSON, "The body is an event stream." if streamed else "The body is not JSON.")
-    else:
         if problem := _not_a_response(response):
             found.note(rules.IS_JSON, problem)
         else:
             _check(response, found, excluded)
+    except (ValueError, RecursionError):  # What could only just be parsed may be too deep to compare.
+        streamed = body.lstrip().startswith((b"event:", b"data:"))
+        found.note(rules.IS_JSON, "The body is an event stream." if streamed else "The body is not JSON.")
     return found.violations()
 
 
