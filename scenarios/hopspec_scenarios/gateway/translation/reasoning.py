@@ -24,7 +24,7 @@ REASONING_RETURNS = must(
     "The reasoning of a tool turn goes back to the upstream as that upstream wrote it, with its signature.",
     source="Anthropic's guide to thinking with tools; DeepSeek's guide to `reasoning_content`; OpenAI's to reasoning",
     codex=breaks("The vendor refuses the turn after a tool call, or the model has forgotten its plan."),
-    sdk=breaks("The vendor refuses the turn after a tool call, or the model has forgotten its plan."),
+    sdk=degraded("The same, unless the state is in the final `output` and the caller replays that."),
     fix="Carry the signature in `encrypted_content`, and ciphertext in `signature`, and undo that on the way back.",
 )
 FOREIGN_STATE = should(

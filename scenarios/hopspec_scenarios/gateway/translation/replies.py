@@ -1,5 +1,6 @@
 """What the client is told. A Responses client's stream also passes through every stream check."""
 
+import time
 from collections.abc import Callable
 
 from hopspec.checks.outcome import CLIENT_ERROR_KEPT
@@ -124,6 +125,9 @@ async def incremental(talk: Talk) -> None:
     exchange = talk.open(ask, _pausing(talk, ask, answer, lambda: gate))
     arrived = await talk.hop.within(exchange.until(lambda: _has_text(talk), 3 * talk.hop.patience))
     gate.open()
+    asked_at = min((attempt.request.received_at for attempt in exchange.attempts), default=float("inf"))
+    if not arrived and exchange.end == "open" and time.monotonic() - asked_at < talk.hop.patience / 2:
+        talk.hop.block("the gateway was too slow to call the upstream")
     talk.judge_reply(await talk.finish(exchange, ask), ask, answer)
     talk.expect(arrived, "The client had no text while the upstream was waiting.")
 

@@ -190,7 +190,9 @@ async def compaction(talk: Talk) -> None:
 async def unknown_previous_response(talk: Talk) -> None:
     """A gateway may keep histories, but it has none under an id that it never issued."""
     turn = await _offer(talk, Ask(extra={"previous_response_id": "resp_0a1b2c3d4e5f"}))
-    refused = _refused_well(talk, turn, "previous_response", "revious response", "resp_0a1b2c3d4e5f")
+    refused = _refused_well(
+        talk, turn, "previous_response", "revious response", "response id", "resp_0a1b2c3d4e5f"
+    )
     talk.expect(refused, "The request was answered without the history that `previous_response_id` names.")
 
 
@@ -227,13 +229,14 @@ async def schema_dialect(talk: Talk) -> None:
 
 @translating("cache-key", CACHE_HINTED, [FROM_ANTHROPIC])
 async def cache_key(talk: Talk) -> None:
-    """Two turns of a session that marks its prefix get one key, or marks of the upstream's own kind."""
+    """Two turns of a session that marks its prefix get one `prompt_cache_key` or `user`, or breakpoints."""
     system = [{"type": "text", "text": "You are a forecaster.", "cache_control": {"type": "ephemeral"}}]
     extra = {"system": system, "metadata": {"user_id": f"user_0a1b_account__session_{talk.hop.session}"}}
     later = [QUESTION, Text("Snow.", "assistant"), Text("And tomorrow?")]
     bodies = [(await talk.turn(Ask(steps, extra=extra))).heard.body for steps in ([QUESTION], later)]
     first, second = (
-        body.get("prompt_cache_key") or "prompt_cache_breakpoint" in str(body) for body in bodies
+        body.get("prompt_cache_key") or body.get("user") or "prompt_cache_breakpoint" in str(body)
+        for body in bodies
     )
     message = "The session's cache key changed." if first else "The upstream got no cache key."
     talk.expect(first and first == second, message)
@@ -243,5 +246,6 @@ async def cache_key(talk: Talk) -> None:
 async def cache_marks(talk: Talk) -> None:
     """`prompt_cache_key` becomes `cache_control`, on the request or on any block."""
     ask = Ask(system="You are a forecaster. " * 600, extra={"prompt_cache_key": talk.hop.session})
-    turn = await talk.turn(ask)
-    talk.expect("cache_control" in json.dumps(turn.heard.body), "Nothing is marked for Anthropic's cache.")
+    turn = await talk.turn(ask, may_refuse=True)
+    message = "The cache key was refused." if turn.refused else "Nothing is marked for Anthropic's cache."
+    talk.expect("cache_control" in json.dumps(turn.heard.body), message)

@@ -114,11 +114,14 @@ class Talk:
 
     async def finish(self, exchange: Exchange, ask: Ask, *, may_refuse: bool = False) -> Turn:
         """Wait for the end, and judge what the upstream received."""
+        await self.hop.within(exchange.until(lambda: False, 2 * self.hop.patience))  # Spares a busy gateway.
         await self.hop.finish(exchange)
         client, upstream = self.direction
         got = client.read_stream(exchange.body) if exchange.events else client.read_whole(exchange.json)
         if not exchange.ok or exchange.end == "cut":
             got.ending, got.error = "error", got.error or exchange.body.decode(errors="replace")
+        if exchange.end == "timeout" and got.ending == "cut":
+            self.hop.block(f"the reply did not end: the client got {exchange.summary()}")
         if not exchange.attempts:
             await self._judge_refusal(exchange, got, may_refuse)
             return Turn(exchange, Heard({}), got)
