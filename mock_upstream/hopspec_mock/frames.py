@@ -106,7 +106,9 @@ def _frame(event: dict[str, object], number: int, style: Framing) -> bytes:
         fields.append((b"", b"keep-alive"))
     if style.event_line and isinstance(kind := event.get("type"), str):
         fields.append((b"event", kind.encode()))
-    data = json.dumps(event, indent=1).encode() if style.multiline else dumps(event)
+    data = dumps(event)
+    if style.multiline:  # The error handler writes a lone surrogate as JSON escapes it.
+        data = json.dumps(event, indent=1, ensure_ascii=False).encode(errors="backslashreplace")
     return _lines(fields + [(b"data", line) for line in data.split(b"\n")], style)
 
 

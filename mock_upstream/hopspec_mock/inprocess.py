@@ -18,17 +18,15 @@ from respx.models import AllMockedAssertionError
 
 from hopspec_mock.delivery import Steps, Write
 from hopspec_mock.journal import Request
-from hopspec_mock.reply import Action, Reply
+from hopspec_mock.reply import Action
 from hopspec_mock.simulator.vendor import MODELS, SCRIPTED_BY_DEFAULT
-from hopspec_mock.steps import Responder
-from hopspec_mock.upstream import Settings, Upstream
+from hopspec_mock.upstream import Host, Settings, Upstream
 from hopspec_mock.waiting import Gate
-from hopspec_wire.jsontext import Json
 
 ANY_HOST = "upstream.invalid"
 
 
-class RespxMock:
+class RespxMock(Host):
     """While it is entered, no httpx or httpx2 request leaves the process.
 
     `router` is an ordinary respx router, asked first, for the calls that are not to a model.
@@ -47,17 +45,6 @@ class RespxMock:
             self.upstreams[host] = Upstream("", f"https://{host or ANY_HOST}", seed=host)
         self.upstreams[host].configure(**settings)
         return self.upstreams[host]
-
-    @property
-    def base_url(self) -> str:
-        return self.upstream().base_url
-
-    @property
-    def requests(self) -> list[Request]:
-        return self.upstream().requests
-
-    def script(self, *steps: Reply | Json | Responder) -> None:
-        self.upstream().script(*steps)
 
     def refuse(self, seconds: float | None = None) -> None:
         """Refuse connections, for a time or until `accept`."""

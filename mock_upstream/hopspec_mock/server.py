@@ -10,15 +10,12 @@ from typing import Self, Unpack
 from hopspec_mock.answer import Answer
 from hopspec_mock.connection import Connection
 from hopspec_mock.journal import Request
-from hopspec_mock.reply import Reply
-from hopspec_mock.steps import Responder
-from hopspec_mock.upstream import CONTROL, Settings, Upstream, check_name
-from hopspec_wire.jsontext import Json
+from hopspec_mock.upstream import CONTROL, Host, Settings, Upstream, check_name
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
 
-class MockServer:
+class MockServer(Host):
     """`async with` serves on the running loop, and `with` in a thread of its own.
 
     `control` turns on the HTTP control API under `/_mock/`.
@@ -70,17 +67,6 @@ class MockServer:
     def stray(self) -> list[Request]:
         """The requests that matched no upstream."""
         return self._nowhere.requests
-
-    @property
-    def base_url(self) -> str:
-        return self.upstream().base_url
-
-    @property
-    def requests(self) -> list[Request]:
-        return self.upstream().requests
-
-    def script(self, *steps: Reply | Json | Responder) -> None:
-        self.upstream().script(*steps)
 
     def load(self, path: str | PathLike[str], *, timing: bool = True) -> None:
         """Apply a YAML or JSON script, which may hold several upstreams."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from abc import ABC, abstractmethod
 from collections import deque
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
@@ -192,6 +193,24 @@ class Upstream:
 
     def __repr__(self) -> str:
         return f"<Upstream {self.base_url}>"
+
+
+class Host(ABC):
+    """Serves upstreams, and stands in for its default one."""
+
+    @abstractmethod
+    def upstream(self) -> Upstream: ...
+
+    @property
+    def base_url(self) -> str:
+        return self.upstream().base_url
+
+    @property
+    def requests(self) -> list[Request]:
+        return self.upstream().requests
+
+    def script(self, *steps: Reply | Json | Responder) -> None:
+        self.upstream().script(*steps)
 
 
 def check_name(name: str) -> None:

@@ -179,8 +179,10 @@ def test_websocket_warm_up_and_continuation(sdk, upstream):
         assert turn(socket)["response"]["output"][0]["content"][0]["text"] == "é" * 70_000
         assert "heron" in str(turn(socket, input="What is the code word?", previous_response_id=warm["id"]))
         assert socket.ping().wait(30)
-    with socket_to(upstream) as socket:
-        refused = turn(socket, previous_response_id=warm["id"])
+        with socket_to(upstream) as other:
+            refused = turn(other, previous_response_id=warm["id"])
+        assert turn(socket, previous_response_id=warm["id"], input=5)["error"]["param"] == "input"
+        assert turn(socket, previous_response_id=warm["id"]) == refused
     assert (refused["status"], refused["error"]["code"]) == (400, "previous_response_not_found")
     with sdk.responses.connect() as connection:
         connection.response.create(model="m", input="say sdk")

@@ -50,7 +50,8 @@ def _allowed(choice: object, catalog: Catalog) -> list[Tool]:
         return declared
     if choice.get("type") == "allowed_tools":
         listed = choice.get("tools") if choice.get("mode") == "required" else None
-        return [tool for each in listed or () for tool in _allowed(each, catalog)]
+        named = listed if isinstance(listed, list) else ()
+        return [tool for each in named for tool in _allowed(each, catalog)]
     if "name" not in choice:
         return [tool for tool in declared if tool.kind == choice.get("type")]
     if exact := catalog.find(str(choice["name"]), choice.get("namespace")):

@@ -62,6 +62,11 @@ class Store:
         response, prompt, owner = self._stored[id]
         return (loads(response), loads(prompt)[-1]) if owner in (None, connection) else None
 
+    def evict(self, id: str, connection: int) -> None:
+        """A failed continuation costs a WebSocket the response that it alone held."""
+        if id in self._stored and self._stored[id][-1] == connection:
+            self.delete(id)
+
     def delete(self, id: str) -> None:
         response, prompt, _ = self._stored.pop(id)
         self._size -= len(response) + len(prompt)

@@ -123,7 +123,11 @@ class Vendor:
                 message = f"Previous response with id '{previous}' not found."
                 raise Refusal(message, "previous_response_not_found", "previous_response_id")
         if reply.validate:
-            validation.check(body, earlier, given, self.upstream)
+            try:
+                validation.check(body, earlier, given, self.upstream)
+            except Refusal:
+                self._store.evict(str(previous), request.connection)
+                raise
         return earlier + given if earlier else given
 
     def _filled(self, output: list[Json], token: str, history: list[Json]) -> list[Json]:
