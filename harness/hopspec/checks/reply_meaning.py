@@ -75,7 +75,7 @@ _RENAMABLE = {
     *("id", "call_id", "item_id", "response_id", "previous_response_id", "approval_request_id", "caller_id"),
     *("container", "container_id", "encrypted_content"),
 }
-_FREE = {"model", "created_at", "completed_at", "sequence_number", "output_index", "obfuscation"}
+_FREE = {"model", "created_at", "completed_at"}
 _ECHOED = {
     *("background", "conversation", "instructions", "max_output_tokens", "max_tool_calls", "metadata"),
     *("object", "parallel_tool_calls", "previous_response_id", "prompt", "prompt_cache_key"),
@@ -178,7 +178,7 @@ def _losses(sent: Any, got: Any, renamed: dict[str, str]) -> Iterator[Difference
 
 def _is_harmless(found: Difference) -> bool:
     key, expected = found.key, found.expected
-    if key in _FREE and len(found.keys) <= (2 if found.keys[0] == "events" else 1):
+    if key in _FREE and len(found.path) == 1:
         return True
     if found.kind == "added" or expected is None:
         return not (key == "namespace" and found.actual)  # Codex would look for another tool.

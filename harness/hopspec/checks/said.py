@@ -18,8 +18,10 @@ _FRAMEWORK = {
     *(f"{how.part_events}.{stage}" for how in PARTS.values() for stage in ("added", "done")),
     *(f"{stem}.{stage}" for stem in _TEXTS for stage in ("delta", "done")),
 }
+_PER_STREAM = ("sequence_number", "obfuscation")
 _USUAL = {
-    *("type", "sequence_number", "obfuscation", "response", "item", "part", "delta"),
+    *_PER_STREAM,
+    *("type", "response", "item", "part", "delta"),
     *("item_id", "output_index", "content_index", "summary_index"),
     *(how.field for how in (*PARTS.values(), *CALLS.values())),
 }
@@ -65,7 +67,8 @@ class Said:
     def _take(self, kind: str, event: Json, pieces: dict[str, list[str]]) -> None:
         if kind not in _FRAMEWORK:
             if not KEEP_ALIVE.search(kind):
-                self.others.append(Other(kind, event, len(self.items)))
+                content = {name: value for name, value in event.items() if name not in _PER_STREAM}
+                self.others.append(Other(kind, content, len(self.items)))
         elif kind != "error":
             self.fields.setdefault(kind, set()).update(_further_fields(kind, event))
         if kind in TERMINAL:
