@@ -36,6 +36,7 @@ Field = tuple[str, int, int, int]  # Its name, where its key starts, and where i
 
 class Body:
     __slots__ = ("_fields", "raw", "spans")
+    spans: dict[str, tuple[int, int]]
 
     def __init__(self, raw: bytes) -> None:
         """Raises Refusal unless `raw` is one JSON object."""
@@ -48,14 +49,23 @@ class Body:
             raise too_deep() from None
         except ValueError as error:
             raise Refusal(400, "invalid_json", f"The request is not a JSON object: {error}.") from None
-        self.spans = {name: (start, end) for name, _, start, end in self._fields}
-        names = [name.casefold() for name, _, _, _ in self._fields]
-        if len(names) != len(self.spans) or names != list(self.spans):
-            self._refuse_ambiguity(names)
+        self._note_spans()
 
     @classmethod
     def of(cls, request: Json) -> Self:
-        return cls(dumps(request))
+        """What is encoded here is indexed as it is written, and needs no checking."""
+        body, at = cls.__new__(cls), 1
+        body._fields = []
+        parts: list[bytes] = []
+        for name, value in request.items():
+            key, text = dumps(name) + b":", dumps(value)
+            end = at + len(key) + len(text)
+            body._fields.append((name, at, at + len(key), end))
+            parts += (b",", key, text)
+            at = end + 1
+        body.raw = b"".join([b"{", *parts[1:], b"}"])
+        body._note_spans()
+        return body
 
     def __contains__(self, name: str) -> bool:
         return name in self.spans
@@ -114,7 +124,9 @@ class Body:
         """Give up the bytes, which a stream of many minutes has no more use for."""
         self.raw, self._fields, self.spans = b"{}", [], {}
 
-    def _refuse_ambiguity(self, folded: list[str]) -> None:
+    def _note_spans(self) -> None:
+        self.spans = {name: (start, end) for name, _, start, end in self._fields}
+        folded = [name.casefold() for name, _, _, _ in self._fields]
         for name in _DECISIVE:
             if folded.count(name) > (name in self.spans):
                 message = f"The request gives `{name}` more than once, or in another letter case."

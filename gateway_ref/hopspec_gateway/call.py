@@ -63,10 +63,14 @@ class Sink(Protocol):
 
 
 class DirectSink:
-    """A Sink that sends frames unchanged, and so can often take them without a wait."""
+    """A Sink that can often take frames without a wait."""
 
-    def offer(self, frames: bytes) -> bool:
-        """Send whole frames at once, or return False."""
+    @property
+    def ready(self) -> bool:
+        raise NotImplementedError
+
+    def put(self, frames: bytes) -> None:
+        """Send whole frames at once. Only while `ready`."""
         raise NotImplementedError
 
 
@@ -74,7 +78,7 @@ class Front(Protocol):
     """A Chat or Anthropic request in Responses terms, and the way back for its answer."""
 
     @property
-    def request(self) -> Json: ...
+    def body(self) -> Body: ...
 
     def body_for(self, channel: Channel, body: Body, record: Json) -> Body:
         """The request as this channel should get it. May raise CannotCarry."""

@@ -84,9 +84,14 @@ class Exchange:
             leg.attempt.call.body.release()
             leg.attempt.body.release()
 
+        direct = sink if isinstance(sink, DirectSink) else None
+
         def offer(events: bytes) -> bool:
+            if not (direct and direct.ready):
+                return False
+            direct.put(events)
             alive.last = time.monotonic()
-            return isinstance(sink, DirectSink) and sink.offer(events)
+            return True
 
         with Keepalive(leg.route.channel.timeouts.keepalive, lambda: sink.write(meter.keepalive())) as alive:
             while not stream.over:
@@ -97,7 +102,7 @@ class Exchange:
                     alive.last = time.monotonic()
                 if frames:
                     await sink.write(frames)
-                frames = await stream.read(offer if isinstance(sink, DirectSink) else None)
+                frames = await stream.read(offer if direct else None)
         return frames
 
     def _remember(self, leg: Leg, answer: Answer) -> None:

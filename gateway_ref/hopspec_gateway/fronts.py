@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from hopspec_gateway.body import Body
-from hopspec_gateway.call import Call, Front, Sink
+from hopspec_gateway.call import Call, DirectSink, Front, Sink
 from hopspec_gateway.protocols.base import error_of
 from hopspec_gateway.protocols.responses import Responses
 from hopspec_gateway.reply import Headers
@@ -11,7 +10,7 @@ from hopspec_wire import items, sse
 from hopspec_wire.jsontext import dumps, loads
 
 
-class Pivot:
+class Pivot(DirectSink):
     """`call` is the client's request as a Responses call. As a Sink, it translates the answer back."""
 
     def __init__(self, call: Call, sink: Sink) -> None:
@@ -19,7 +18,7 @@ class Pivot:
         from hopspec_gateway import translation
 
         self.front: Front = translation.front(call)
-        body = Body.of(self.front.request)
+        body = self.front.body
         self.call = replace(
             call, protocol=Responses, endpoint="responses", body=body, query="", translated=True
         )
@@ -44,6 +43,14 @@ class Pivot:
     async def write(self, frames: bytes) -> None:
         if translated := self._translate(frames):
             await self._sink.write(translated)
+
+    @property
+    def ready(self) -> bool:
+        return isinstance(self._sink, DirectSink) and self._sink.ready
+
+    def put(self, frames: bytes) -> None:
+        if isinstance(self._sink, DirectSink):
+            self._sink.put(self._translate(frames))
 
     async def end(self, frames: bytes) -> None:
         await self._sink.end(self._translate(frames))

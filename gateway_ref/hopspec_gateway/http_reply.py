@@ -121,8 +121,12 @@ class _Tap(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._inner.data_received(data)
-        if not self._after_read():
-            self.remove()
+        try:
+            if not self.removed.done() and self._after_read():
+                return
+        except Exception as error:  # It belongs to the waiting task, not to the connection.
+            self.removed.set_exception(error)
+        self.remove()
 
     def eof_received(self) -> bool | None:
         self.remove()

@@ -1,11 +1,10 @@
 """What a carrier hands back: a status, headers, and a body that is read as it arrives."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from multidict import CIMultiDict
 
 from hopspec_gateway.errors import UpstreamFailure
-from hopspec_wire import sse
 from hopspec_wire.jsontext import Json, dumps, loads
 
 MAX_HELD_BYTES = 128 << 20  # For one event, and for a reply that is not streamed.
@@ -27,12 +26,6 @@ class Reply:
     def of_json(value: Json, status: int = 200, headers: GivenHeaders = ()) -> "Reply":
         reply = _Ready(status, headers, dumps(value))
         reply.headers["Content-Type"] = "application/json"
-        return reply
-
-    @staticmethod
-    def of_events(batches: AsyncGenerator[list[Json], None], headers: GivenHeaders = ()) -> "Reply":
-        reply = _Generated(headers, batches)
-        reply.headers["Content-Type"] = "text/event-stream"
         return reply
 
     @property
@@ -68,17 +61,6 @@ class Reply:
             check_held(size := size + len(chunk))
         return b"".join(chunks)
 
-    async def frames(self, start: bytes = b"") -> AsyncIterator[list[sse.Frame]]:
-        """The frames that each read completes. An unclosed last frame comes too."""
-        decoder = sse.Decoder()
-        while chunk := start or await self.read():
-            start = b""
-            if frames := decoder.feed(chunk):
-                yield frames
-            check_held(decoder.held)
-        if last := decoder.finish():
-            yield [last]
-
 
 class _Ready(Reply):
     def __init__(self, status: int, headers: GivenHeaders, body: bytes) -> None:
@@ -88,21 +70,6 @@ class _Ready(Reply):
     async def read(self) -> bytes:
         body, self._body = self._body, b""
         return body
-
-
-class _Generated(Reply):
-    def __init__(self, headers: GivenHeaders, batches: AsyncGenerator[list[Json], None]) -> None:
-        super().__init__(200, headers)
-        self._batches = batches
-
-    async def read(self) -> bytes:
-        async for batch in self._batches:
-            if batch:
-                return b"".join(map(sse.encode, batch))
-        return b""
-
-    async def close(self) -> None:
-        await self._batches.aclose()
 
 
 def parse_object(text: bytes) -> Json | None:

@@ -37,11 +37,12 @@ def test_only_the_model_value_changes(template):
 @given(
     st.dictionaries(NAMES, VALUES),
     st.dictionaries(NAMES, st.none() | st.integers()),
-    st.sampled_from([None, 1]),
+    st.sampled_from([None, 1, "\t"]),
 )
 def test_edits_agree_with_a_dict(request_, changes, indent):
     encoded = {name: None if value is None else b"%d" % value for name, value in changes.items()}
-    edited = Body(json.dumps(request_, indent=indent).encode()).edited(encoded)
+    body = Body(json.dumps(request_, indent=indent).encode()) if indent else Body.of(request_)
+    edited = body.edited(encoded)
     expected = [
         (name, value) for name, value in (request_ | changes).items() if changes.get(name, 0) is not None
     ]

@@ -38,12 +38,14 @@ class HttpSink(DirectSink):
     async def write(self, frames: bytes) -> None:
         await self.response.write(frames)
 
-    def offer(self, frames: bytes) -> bool:
+    @property
+    def ready(self) -> bool:
         transport = self._transport
-        if transport is None or transport.is_closing() or transport.get_write_buffer_size():
-            return False
-        transport.write(b"%x\r\n%b\r\n" % (len(frames), frames))
-        return True
+        return not (transport is None or transport.is_closing() or transport.get_write_buffer_size())
+
+    def put(self, frames: bytes) -> None:
+        if self._transport and frames:  # An empty chunk would end the reply.
+            self._transport.write(b"%x\r\n%b\r\n" % (len(frames), frames))
 
     async def end(self, frames: bytes) -> None:
         await self.response.write_eof(frames)
