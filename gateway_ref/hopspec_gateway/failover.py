@@ -9,7 +9,7 @@ from hopspec_gateway.call import Call, Sink
 from hopspec_gateway.carriers.base import Attempt
 from hopspec_gateway.carriers.public import NEEDS_NATIVE
 from hopspec_gateway.errors import CannotCarry, Refusal, Resting, UpstreamFailure
-from hopspec_gateway.fronts import Pivot
+from hopspec_gateway.fronts import Pivot, untranslated
 from hopspec_gateway.leg import Leg
 from hopspec_gateway.routing import Route, Target
 from hopspec_wire.jsontext import Json
@@ -74,7 +74,8 @@ class Failover:
     def _leg(self, target: Target, claims: Claims, record: Json) -> Leg:
         route, call, sink, pivot = target.route, self._call, self._sink, self._pivot
         if self._speaks_alike(target):
-            return Leg(Attempt(call, target, call.body, call.stream, record), sink)
+            body = untranslated(call, record) if pivot else call.body
+            return Leg(Attempt(call, target, body, call.stream, record), sink)
         if isinstance(pivot, CannotCarry):
             raise pivot
         if pivot:

@@ -2,12 +2,21 @@
 
 from dataclasses import replace
 
+from hopspec_gateway.body import Body
 from hopspec_gateway.call import Call, DirectSink, Front, Sink
 from hopspec_gateway.protocols.base import error_of
 from hopspec_gateway.protocols.responses import Responses
 from hopspec_gateway.reply import Headers
 from hopspec_wire import items, sse
-from hopspec_wire.jsontext import dumps, loads
+from hopspec_wire.jsontext import Json, dumps, loads
+
+
+def untranslated(call: Call, record: Json) -> Body:
+    """The request for a channel of the client's own protocol, where others may have served earlier turns."""
+    from hopspec_gateway import translation
+
+    anthropic = call.protocol.name == "anthropic"
+    return translation.without_foreign_thinking(call.body, record) if anthropic else call.body
 
 
 class Pivot(DirectSink):
