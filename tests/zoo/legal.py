@@ -200,7 +200,7 @@ class Reencodes(EditsReplies, EditsRequests):
 
     def change(self, turn, value):
         response = value.get("response", value)
-        if isinstance(response, dict) and "model" in response:
+        if "model" in response:
             response["model"] = turn.body["model"]
         if "sequence_number" in value:
             value["sequence_number"] = turn.number = getattr(turn, "number", 0) + 1

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hopspec.checks.jsondiff import Difference, differences
-from hopspec.checks.said import Said as Said
+from hopspec.checks.said import Said
 from hopspec.requirements import Requirement, breaks, degraded, must, should, works
 from hopspec.results import Violation
 from hopspec.text import one_line
@@ -179,6 +179,8 @@ def _losses(sent: Any, got: Any, renamed: dict[str, str]) -> Iterator[Difference
 def _is_harmless(found: Difference) -> bool:
     key, expected = found.key, found.expected
     if key in _FREE and len(found.path) == 1:
+        return True
+    if key in ("temperature", "top_p") and expected == found.actual:  # 1 and 1.0
         return True
     if found.kind == "added" or expected is None:
         return not (key == "namespace" and found.actual)  # Codex would look for another tool.

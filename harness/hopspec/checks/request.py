@@ -132,6 +132,15 @@ FORM_KEPT = should(
 )
 
 _TOOLS = ("tools", "additional_tools", "tool_choice", "parallel_tool_calls")
+_FIELDS = {
+    *_TOOLS,
+    *("access_programs", "background", "background_options", "client_metadata", "context_management"),
+    *("conversation", "image", "include", "input", "instructions", "max_output_tokens", "max_tool_calls"),
+    *("metadata", "model", "moderation", "previous_response_id", "prompt", "prompt_cache_key", "reasoning"),
+    *("prompt_cache_options", "prompt_cache_retention", "safety_identifier", "service_tier", "store"),
+    *("storage_routing", "stream", "stream_options", "temperature", "text", "top_logprobs", "top_p"),
+    *("truncation", "user", "id", "commands", "settings"),
+}
 _BY_WEIGHT = {"form": FORM_KEPT, "injected": NOTHING_INJECTED, "wrapped": IDS_RESTORED}
 
 
@@ -150,22 +159,26 @@ def check_request(
     if "model" in sent:
         sent["model"] = _expected_model(attempt, sent["model"], received.get("model"))
     moved = attempt.label != "a" or attempt.request is not exchange.attempts[0].request
-    for difference, requirement in request_faults(sent, received, transparent=transparent, renamed=renamed):
+    streams = exchange.path.partition("?")[0] == "/responses"
+    faults = request_faults(sent, received, transparent=transparent, renamed=renamed, streams=streams)
+    for difference, requirement in faults:
         excused = difference.label().startswith(tuple(exchange.terms.may_change))
         if not excused and not (moved and _foreign(difference)):
-            detail = "order" if difference.kind == "order" else difference.label(_depth(difference))
             message = f"On the way to the upstream, {difference.sentence()}."
-            yield Violation.of(requirement, message, detail=detail, **difference.evidence())
+            yield Violation.of(requirement, message, detail=_cause(difference), **difference.evidence())
 
 
 def request_faults(
-    sent: Json, received: Json, *, transparent: bool, renamed: dict[str, str]
+    sent: Json, received: Json, *, transparent: bool, renamed: dict[str, str], streams: bool = True
 ) -> Iterator[tuple[Difference, Requirement]]:
-    """Each difference that the profile forbids, with the requirement that it breaks."""
+    """Each difference that the profile forbids, with the requirement that it breaks.
+
+    On a route that `streams`, a semantic gateway may ask for a stream and fold it, or the reverse.
+    """
     if transparent:
         yield from ((found, _strictly(found)) for found in differences(sent, received) if _counts(found))
         return
-    for found, weight in request_meaning.weighed(sent, received, renamed):
+    for found, weight in request_meaning.weighed(sent, received, renamed, streams=streams):
         yield found, _BY_WEIGHT.get(weight) or _concern(found)
 
 
@@ -189,9 +202,16 @@ def _expected_model(attempt: Attempt, asked: Any, received: Any) -> Any:
     return asked if asked == f"{model}-second" else model
 
 
-def _depth(difference: Difference) -> int:
-    """How much of a path names a root cause: a top-level field, or a field of one type of item or tool."""
-    return 3 if len(difference.path) > 1 and isinstance(difference.path[1], Entry) else 1
+def _cause(difference: Difference) -> str:
+    """What names a root cause: a top-level field, or a field of one type of item or tool."""
+    kind, path = difference.kind, difference.path
+    if kind == "order":
+        return "order"
+    if kind == "missing" and difference.expected is None and not difference.is_data:
+        return "null"
+    if kind == "missing" and len(path) == 1 and path[0] not in _FIELDS:
+        return "unknown"  # Whoever drops one field that no client has today drops them all.
+    return difference.label(3 if len(path) > 1 and isinstance(path[1], Entry) else 1)
 
 
 def _foreign(difference: Difference) -> bool:

@@ -20,6 +20,7 @@ _STEERING: dict[str, tuple[Any, ...]] = {
     "previous_response_id": (),
     "reasoning": ({},),
     "service_tier": ("auto",),
+    "stream": (False,),
     "temperature": (1,),
     "text": ({}, {"format": {"type": "text"}}),
     "tool_choice": ("auto",),
@@ -38,13 +39,15 @@ _SELF_CONTAINED = {
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
-def weighed(sent: Json, received: Json, renamed: dict[str, str]) -> Iterator[tuple[Difference, Weight]]:
+def weighed(
+    sent: Json, received: Json, renamed: dict[str, str], *, streams: bool
+) -> Iterator[tuple[Difference, Weight]]:
     """The differences that are more than another spelling. `renamed` maps the client's ids to the upstream's."""
     sent, received = _spelled_out(_restored(sent, renamed) if renamed else sent), _spelled_out(received)
-    if is_expanded(sent, received):
+    if _is_expanded(sent, received):
         del sent["previous_response_id"]
         del received["input"][: -len(sent["input"])]
-    refolded = sent.get("stream") != received.get("stream")
+    refolded = streams and sent.get("stream") != received.get("stream")
     for found in differences(_with_paired_calls(sent), _with_paired_calls(received)):
         if refolded and found.label(1) in ("stream", "stream_options"):
             continue
@@ -52,7 +55,7 @@ def weighed(sent: Json, received: Json, renamed: dict[str, str]) -> Iterator[tup
             yield found, weight
 
 
-def is_expanded(sent: Json, received: Json) -> bool:
+def _is_expanded(sent: Json, received: Json) -> bool:
     """Whether a gateway that stores responses put the earlier items in place of `previous_response_id`."""
     before, after = sent.get("input"), received.get("input")
     grew = isinstance(before, list) and isinstance(after, list) and len(after) > len(before) > 0

@@ -60,8 +60,8 @@ async def crlf(hop: Hop) -> None:
     """Lines end in CRLF, and the upstream goes on only when the client has had some text."""
     gate = Gate()
     exchange = hop.open(hop.turn(), Reply("Word " * 60).framing(newline="\r\n").wait(-1, gate))
-    arrived = await exchange.until(DELTA)
-    waited = not arrived and gate.arrivals and exchange.end == "open"
+    await hop.within(gate.reached())
+    waited = gate.arrivals and not await hop.within(exchange.until(DELTA, 60), min(hop.patience, 4))
     gate.open()
     await hop.finish(exchange)
     hop.expect(not waited, "The client had no text while the upstream held back only its last event.")
@@ -87,6 +87,18 @@ async def split_characters(hop: Hop, stream: bool) -> None:
         return reply.split(character=True, pause=0.01)
 
     await hop.send(hop.turn(stream=stream), answer)
+
+
+@scenario("sse/body-framing", DELIVERED)
+async def body_framing(hop: Hop) -> None:
+    """A stream has a `Content-Length`, as behind a buffering proxy, and a JSON reply comes in chunks."""
+    body = b"".join(
+        map(sse.encode, stream_of(finished(hop, [items.message("One.", id=f"msg_{hop.session}")])))
+    )
+    await hop.send(hop.turn(), Reply(body=body, headers={"content-length": str(len(body))}))
+    await hop.send(
+        {"input": "Say hello."}, Reply("Hello.", headers={"transfer-encoding": "chunked"}), client="sdk"
+    )
 
 
 @scenario("sse/lookalike-text", OUTPUT_KEPT)

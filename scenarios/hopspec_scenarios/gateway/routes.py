@@ -92,14 +92,13 @@ async def search_reply(hop: Hop) -> None:
 @scenario("routes/query", QUERY_KEPT)
 async def query(hop: Hop) -> None:
     """A provider's `query_params` come on every route. The gateway may add its own."""
-    bodies = {"/responses": hop.turn()}
+    exchange = await hop.send(hop.turn(), path=f"/responses{QUERY}", may_refuse=True)
+    hop.require(exchange.attempts, f"With a query string, the client got {exchange.summary()}.")
     if "compact" in hop.features:
-        bodies["/responses/compact"] = {"input": "Remember the word heron."}
+        await hop.send({"input": "Remember."}, path=f"/responses/compact{QUERY}", may_refuse=True)
     if "search" in hop.features:
-        bodies[SEARCH] = search_request(hop, {"search_query": [{"q": "heron"}]})
-    for path, body in bodies.items():
-        exchange = await hop.send(body, path=path + QUERY, may_refuse=True)
-        hop.require(exchange.attempts, f"With a query string, the client got {exchange.summary()}.")
+        body = search_request(hop, {"search_query": [{"q": "heron"}]})
+        await hop.send(body, path=SEARCH + QUERY, may_refuse=True)
 
 
 @scenario("routes/models", MODELS_LISTED)

@@ -5,6 +5,7 @@ import re
 from functools import reduce
 
 from hopspec import Hop, degraded, must, scenario, should, works
+from hopspec.checks.outcome import MODE_KEPT
 from hopspec.checks.reply_bytes import BYTES_KEPT
 from hopspec.checks.reply_meaning import OUTPUT_KEPT
 from hopspec.checks.request import ACCEPTED, FIELDS_KEPT, ITEMS_KEPT, MODEL_MAPPED, TOOLS_KEPT, UNCHANGED
@@ -15,7 +16,7 @@ from hopspec_scenarios.gateway import samples
 from hopspec_scenarios.gateway.oddities import COPES, finished, send_odd
 from hopspec_wire import items
 from hopspec_wire.events import stream_of
-from hopspec_wire.jsontext import Json
+from hopspec_wire.jsontext import Json, dumps
 
 MODEL_READ = should(
     "request/model-read-as-json",
@@ -148,6 +149,15 @@ async def model_twice(hop: Hop) -> None:
         )
 
 
+@scenario("json/lookalike-keys", MODE_KEPT)
+async def lookalike_keys(hop: Hop) -> None:
+    """What a gateway routes by appears nested and in text. Only the top level counts, so nothing streams."""
+    decoys = {"stream": True, "previous_response_id": "resp_none", "type": "compaction_trigger"}
+    tool = function_tool("ask", options={"type": "object", "default": decoys})
+    body = {"tools": [tool], "input": f"Explain {dumps(decoys).decode()}.", "stream": False}
+    await hop.send(body, Reply("It is JSON."), client="sdk")
+
+
 @scenario("json/reply-values", OUTPUT_KEPT, cases=_BOTH)
 async def reply_values(hop: Hop, stream: bool) -> None:
     """Awkward text, numbers, keys and empty values in a reply. An object stays an object."""
@@ -186,7 +196,7 @@ async def reply_spelling(hop: Hop, stream: bool) -> None:
             return Reply(body=b"\n " + written(response) + b"\n")
         return Reply(
             events=[
-                b"event: %b\ndata: %b\n\n" % (e["type"].encode(), written(e)) for e in stream_of(response)
+                b"event: %b\ndata:  %b \n\n" % (e["type"].encode(), written(e)) for e in stream_of(response)
             ]
         )
 

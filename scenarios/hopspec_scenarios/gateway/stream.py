@@ -3,8 +3,9 @@
 from itertools import pairwise
 
 from hopspec import Hop, degraded, scenario, should, works
+from hopspec.checks.outcome import DELIVERED
 from hopspec.checks.reply_meaning import EVENTS_KEPT, EXTRAS_KEPT, OUTPUT_KEPT, REPLY_FIELDS_KEPT
-from hopspec_mock import Reply
+from hopspec_mock import Reply, Request
 from hopspec_scenarios.gateway import samples
 from hopspec_wire import items
 from hopspec_wire.jsontext import Json
@@ -94,7 +95,8 @@ async def unknown_fields(hop: Hop, stream: bool) -> None:
     extras = {"service_tier": "flex", "end_turn": False, "future_field": {"b": [1]}}
     reply = Reply(items.reasoning(future_field=1), message, call, response=extras)
     await hop.send(
-        hop.turn(stream=stream), reply.edit(lambda events: [e | {"future_mark": 1} for e in events])
+        hop.turn(stream=stream),
+        reply.edit(lambda events: [e | {"future_mark": 1, "obfuscation": "x7"} for e in events]),
     )
 
 
@@ -128,13 +130,13 @@ async def many_parts(hop: Hop, stream: bool) -> None:
 
 @scenario("stream/slight-deltas", EVENTS_KEPT)
 async def slight_deltas(hop: Hop) -> None:
-    """Deltas repeat, or hold only a space or a zero. They have no numbers, which Codex lets an upstream omit."""
+    """Deltas repeat, or hold a space, a zero or nothing. They have no numbers, as Codex allows."""
 
     def unnumbered(events: list[Json]) -> list[Json]:
         for event in events:
             if "delta" in event:
                 del event["sequence_number"]
-        return events
+        return [*events[:5], events[4] | {"delta": ""}, *events[5:]]
 
     text = "\n aaaa  00\n\n" + "=" * 40 + " "
     exclude = {
@@ -176,3 +178,20 @@ async def empty_final_output(hop: Hop, stream: bool) -> None:
     reply = Reply(items.reasoning(), "One two.", items.function_call("exec_command"))
     await hop.send(hop.turn(stream=stream), reply.edit(without_final_output))
     await hop.send(hop.turn(stream=stream), reply.edit(lambda events: without_final_output(events, None)))
+
+
+@scenario("reply/queued", DELIVERED, cases=_BOTH)
+async def queued(hop: Hop, stream: bool) -> None:
+    """A `background` request is answered with the status `queued`, or with a `response.queued` event."""
+
+    def waiting(events: list[Json]) -> list[Json]:
+        created = events[0] | {"response": events[0]["response"] | {"status": "queued"}}
+        told = [created, created | {"type": "response.queued"}, *events[1:]]
+        return [event | {"sequence_number": number} for number, event in enumerate(told)]
+
+    def answer(request: Request) -> Reply:
+        if request.json.get("stream"):
+            return Reply("Done.").edit(waiting)
+        return Reply(json=items.response(f"resp_{hop.session}", hop.model, status="queued", background=True))
+
+    await hop.send({"input": "Take your time.", "background": True, "stream": stream}, answer, client="sdk")

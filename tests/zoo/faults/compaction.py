@@ -8,7 +8,7 @@ from hopspec_wire import items
 from hopspec_wire.events import stream_of
 from tests.zoo.base import EditsRequests, Gateway, frame_of
 from tests.zoo.keeper import fault
-from tests.zoo.legal import EditsReplies
+from tests.zoo.legal import AlwaysStreams, EditsReplies
 from tests.zoo.rewriters import EditsInput, EditsOutput, Rebuilds, kind_of, only
 
 COMPACT = "/responses/compact"
@@ -83,3 +83,9 @@ class KnowsTheSdksCompactFields(EditsRequests):
 class TakesItForAResponse(EditsReplies):
     def reply_body(self, turn, reply, body):
         return json.dumps(json.loads(body) | {"object": "response"}).encode()
+
+
+@fault("cmp-legacy-asked-to-stream", "request/nothing-injected", "compaction/legacy")
+class StreamsOnEveryRoute(AlwaysStreams):
+    def edit(self, turn, body):
+        return body | {"stream": True}

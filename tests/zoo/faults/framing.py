@@ -209,3 +209,9 @@ class ForgetsToFold(AlwaysStreams):
     async def relay(self, turn, reply):
         frames = [frame_of(event_of(frame)) async for frame in self.frames(turn, reply)]
         return web.Response(headers=self.reply_headers(turn, reply), body=b"".join(frames))
+
+
+@fault("reply-read-by-length", DELIVERED, "sse/body-framing")
+class ReadsRepliesByLength(Gateway):
+    def reply_body(self, turn, reply, body):
+        return super().reply_body(turn, reply, body[: reply.content_length or 0])

@@ -166,3 +166,12 @@ class HidesTheModelEverywhere(EditsReplies):
 @fault("json-reply-reserialised", "transparent/reply-unchanged", "json/reply-spelling")
 class ReserialisesReplies(EditsReplies):
     profile = "transparent"
+
+
+@fault("json-stream-flag-searched-for", "reply/mode-kept", "json/lookalike-keys")
+class SearchesForTheFlag(Gateway):
+    def reply_headers(self, turn, reply):
+        headers = super().reply_headers(turn, reply)
+        if b'"stream":true' in turn.raw:
+            headers["content-type"] = "text/event-stream"
+        return headers

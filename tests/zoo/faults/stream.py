@@ -4,7 +4,7 @@ from itertools import count
 
 import aiohttp
 
-from tests.zoo.base import TERMINAL, EditsEvents, Gateway, event_of
+from tests.zoo.base import TERMINAL, EditsEvents, Gateway, Refusal, event_of
 from tests.zoo.keeper import fault
 from tests.zoo.legal import TEXT_DELTA, AlwaysStreams, EditsReplies
 from tests.zoo.rewriters import EditsOutput, only, without
@@ -205,3 +205,16 @@ class ClosesItemsFromTheLastEvent(EditsEvents):
             return [] if event["type"] == DONE else [event]
         output = enumerate(event["response"]["output"] or ())
         return [*({"type": DONE, "output_index": index, "item": item} for index, item in output), event]
+
+
+@fault("reply-queued-taken-for-failure", "reply/delivered", "reply/queued")
+class KnowsNoQueue(Gateway):
+    features = ("auth", "model-mapping")
+
+    def rewrite(self, turn, frame):
+        if b'"queued"' in frame:
+            raise Refusal(502, "The upstream did not answer.")
+        return frame
+
+    def reply_body(self, turn, reply, body):
+        return self.rewrite(turn, body)
