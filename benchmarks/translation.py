@@ -43,10 +43,10 @@ def compare(name: str, workloads: list[Workload], rounds: int, seconds: float) -
     with MockServer() as mock, ExitStack() as stack:
         upstream = mock.upstream(validate=False)
         litellm_url = upstream.root_url if direction.upstream == "anthropic" else upstream.base_url
+        native = direction.upstream == "responses"
+        channel = "native_passthrough = true" if native else f'protocol = "{direction.upstream}"'
         subjects = [
-            stack.enter_context(
-                gateway_subjects.hopspec(upstream.base_url, f'protocol = "{direction.upstream}"')
-            ),
+            stack.enter_context(gateway_subjects.hopspec(upstream.base_url, channel)),
             stack.enter_context(gateway_subjects.litellm(litellm_url, direction.litellm_model)),
         ]
         for workload in workloads:
@@ -56,7 +56,8 @@ def compare(name: str, workloads: list[Workload], rounds: int, seconds: float) -
             results = side_by_side(
                 [calling(each, direction, workload) for each in subjects], workload, rounds, seconds
             )
-            if not all(sent.path.endswith(UPSTREAM_PATHS[direction.upstream]) for sent in upstream.requests):
+            posted = {sent.path for sent in upstream.requests if sent.method == "POST"}
+            if posted != {f"/v1{UPSTREAM_PATHS[direction.upstream]}"}:
                 raise click.ClickException(f"{name}: a subject did not translate")
             ours, theirs = results["hopspec"].cpu_ms, results["litellm"].cpu_ms
             missed = bool(workload.deltas) and theirs < TARGET * ours

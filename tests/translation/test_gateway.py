@@ -1,10 +1,17 @@
 """Routing, failover, headers and the ledger, where translation takes part."""
 
+from pathlib import Path
+
 import pytest
 
+from hopspec_gateway import config
+from hopspec_gateway.server import Server
 from hopspec_mock import Reply
 from hopspec_scenarios.gateway.translation.dialects import anthropic, chat, responses
-from hopspec_scenarios.gateway.translation.dialects.model import Answer, Ask, Text, Tokens
+from hopspec_scenarios.gateway.translation.dialects.model import Answer, Ask, Text, Thought, Tokens, Verbatim
+from hopspec_wire.events import TERMINAL
+from hopspec_wire.jsontext import dumps
+from tests.gateway.rig import KEY
 from tests.translation.support import answering
 
 each_dialect = pytest.mark.parametrize("dialect", [chat, anthropic], ids=["chat", "anthropic"])
@@ -99,3 +106,68 @@ async def test_a_session_is_cached_on_anthropic_unless_hints_are_off(rig, settin
     rig.a.script(answering(anthropic, Text("ok")))
     await rig.post(headers={"session-id": "s"})
     assert (b"cache_control" in rig.a.requests[0].body) == marked
+
+
+@each_dialect
+async def test_a_thread_moves_to_a_responses_upstream_without_the_others_reasoning(rig, dialect):
+    await rig.start(a=speaking(dialect))
+    rig.a.script(answering(dialect, Thought("Plan."), Text("ok")), Reply.error(503))
+    output = (await rig.stream()).response["output"]
+    await rig.stream(input=[*output, {"role": "user", "content": "more"}])
+    assert [item.get("role") for item in rig.b.requests[0].json["input"]] == ["assistant", "user"]
+
+
+async def test_an_anthropic_thread_moves_to_anthropic_without_the_others_thinking(rig):
+    await rig.start(b=speaking(anthropic))
+    rig.a.script(answering(responses, Thought("Plan."), Text("ok")), Reply.error(503))
+    rig.b.script(answering(anthropic, Text("ok")))
+
+    async def turn(*steps):
+        body = {"model": "alias"} | anthropic.request(Ask(steps, stream=False))
+        return anthropic.read_whole((await rig.post("messages", raw=dumps(body))).json)
+
+    first = await turn(Text("hi"))
+    await turn(Text("hi"), Verbatim(first.replay), Text("more"))
+    assert first.thought == "Plan."
+    assert rig.b.requests[0].json["messages"][1]["content"] == [{"type": "text", "text": "ok"}]
+
+
+@pytest.mark.parametrize(
+    ("client", "upstream"), [(responses, chat), (chat, responses), (anthropic, chat), (chat, anthropic)]
+)
+async def test_a_stream_that_trickles_in_at_any_byte_is_whole(rig, client, upstream):
+    await rig.start(a=speaking(upstream), members="a")
+    text = "Blåbær 🫐 " * 5
+    rig.a.script(lambda request: answering(upstream, Text(text))(request).split(every=97, pause=0.001))
+    got = await rig.post(client.PATH, raw=dumps({"model": "alias"} | client.request(Ask())))
+    said = client.read_stream(got.body)
+    assert (said.text, said.ending, said.tokens) == (text, "end", Tokens(31, 17))
+
+
+async def test_a_websocket_client_continues_a_turn_over_a_chat_upstream(rig):
+    await rig.start(a=speaking(chat), members="a")
+    rig.a.script(answering(chat, Text("one")), answering(chat, Text("two")))
+    previous = {}
+    async with rig.socket() as socket:
+        for text in ("a", "b"):
+            await socket.send_json({"type": "response.create", "model": "alias", "input": text, **previous})
+            while (event := await socket.receive_json())["type"] not in (*TERMINAL, "error"):
+                pass
+            previous = {"previous_response_id": event["response"]["id"]}
+    assert [message["content"] for message in rig.a.requests[1].json["messages"]] == ["a", "one", "b"]
+
+
+async def test_the_configuration_in_the_manual_fails_over_across_protocols(rig, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/translation.md").read_text()
+    text = page.split("```toml\n")[1].split("```")[0].replace(":8080", ":0")
+    text = text.replace("http://127.0.0.1:9001/v1", rig.a.base_url).replace(
+        "http://127.0.0.1:9002/v1", rig.b.base_url
+    )
+    (tmp_path / "gateway.toml").write_text(text)
+    monkeypatch.setenv("GATEWAY_KEY", KEY)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", rig.a.key)
+    rig.b.key = None
+    rig.a.script(Reply.error(529))
+    rig.server = Server(config.load(tmp_path / "gateway.toml"))
+    rig.url = f"http://127.0.0.1:{await rig.server.start()}/v1"
+    assert ((await rig.stream(model="coder")).types[-1], rig.calls) == ("response.completed", (1, 1))

@@ -161,3 +161,10 @@ def test_an_error_event_reaches_the_client(codec, error):
 )
 def test_any_error_body_is_read(body, message, code):
     assert read_error(400, body if isinstance(body, bytes) else dumps(body)) == items.error(message, code)
+
+
+@each_codec
+def test_arguments_that_come_only_in_their_done_event_are_delivered(codec):
+    stream = responses.events(Answer([Call("a", "read", '{"x":1}')], deltas=False), {})
+    stream[-2]["item"]["arguments"] = ""
+    assert DIALECTS[codec].read_stream(write(codec, stream)).calls == [Call("a", "read", '{"x":1}')]

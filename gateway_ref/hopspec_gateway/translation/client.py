@@ -5,8 +5,9 @@ from hopspec_gateway.call import Call
 from hopspec_gateway.config import Channel
 from hopspec_gateway.errors import UpstreamFailure
 from hopspec_gateway.translation.codecs import CODECS, carrying, note_omitted
-from hopspec_wire.jsontext import Json
+from hopspec_wire.jsontext import Json, dumps
 from hopspec_wire.pivot import native
+from hopspec_wire.pivot.seal import MARK
 
 
 class Translated:
@@ -17,6 +18,7 @@ class Translated:
         self._codec = CODECS[call.protocol.name]
         with carrying():
             self.request, self._omitted = self._codec.read_request(body)
+        self.body = Body.of(self.request)
         self._writer = self._codec.StreamWriter(body)
         self._keepalive = call.protocol(call.model, call.model).keepalive
 
@@ -25,10 +27,13 @@ class Translated:
         note_omitted(record, self._omitted)
         if channel.protocol != "responses":
             return body
+        pivot = self.request if body is self.body else body.json()
         with carrying():
-            request, omitted = native.write_request(body.json(), channel.translation)
+            request, omitted = native.write_request(pivot, channel.translation)
         note_omitted(record, omitted)
-        return Body.of(request)
+        changes: dict[str, bytes | None] = dict.fromkeys(pivot.keys() - request.keys())
+        changes |= {name: dumps(value) for name, value in request.items() if value != pivot.get(name)}
+        return Body(body.edited(changes)) if changes else body
 
     def event(self, event: Json) -> bytes:
         if event.get("type") == "keepalive":
@@ -41,3 +46,20 @@ class Translated:
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             message = f"The upstream's reply cannot be translated: {error}"
             raise UpstreamFailure("upstream_invalid_reply", message) from None
+
+
+def without_foreign_thinking(body: Body, record: Json) -> Body:
+    """An Anthropic request for Anthropic itself, less the thinking that a translated channel wrote."""
+    if not body.holds("messages", MARK.encode()):
+        return body
+    messages = body.get("messages")
+    for message in messages if isinstance(messages, list) else ():
+        blocks = message.get("content") if isinstance(message, dict) else None
+        if isinstance(blocks, list) and any(map(_is_foreign, blocks)):
+            message["content"] = [block for block in blocks if not _is_foreign(block)]
+            note_omitted(record, ["messages[].content[].thinking"])
+    return Body(body.edited({"messages": dumps(messages)}))
+
+
+def _is_foreign(block: object) -> bool:
+    return isinstance(block, dict) and str(block.get("signature")).startswith(MARK)

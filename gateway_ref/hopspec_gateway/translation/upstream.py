@@ -1,16 +1,13 @@
 """Carries a Responses request to a Chat or Anthropic upstream."""
 
-from collections.abc import AsyncGenerator
-
-from hopspec_gateway.answer import not_a_reply
 from hopspec_gateway.body import Body
 from hopspec_gateway.carriers.base import Attempt, Carrier
 from hopspec_gateway.config import Channel
-from hopspec_gateway.reply import Reply, cut_short
+from hopspec_gateway.reply import Reply
 from hopspec_gateway.translation.codecs import CODECS, PATHS, carrying, note_omitted
+from hopspec_gateway.translation.stream import TranslatedStream
 from hopspec_wire import cache_hints
 from hopspec_wire.jsontext import Json, dumps
-from hopspec_wire.pivot.assemble import Reader
 from hopspec_wire.pivot.errors import read_error
 
 _OVERLOADED = 529  # Anthropic's own status. OpenAI's clients know it as 503.
@@ -34,7 +31,7 @@ class Translating(Carrier):
 
         reader, first = self._codec.StreamReader(sent), await reply.first()
         if not first.lstrip().startswith(b"{"):
-            return Reply.of_events(_streamed(reply, first, reader), reply.headers)
+            return TranslatedStream(reply, first, reader)
         reader.whole(await reply.whole(first))
         if error := reader.response["error"]:
             status = 400 if error["code"] in ("invalid_prompt", "context_length_exceeded") else 502
@@ -51,14 +48,3 @@ class Translating(Carrier):
         if attempt.call.conversation:
             request[cache_hints.KEY] = attempt.call.conversation
         return request
-
-
-async def _streamed(reply: Reply, first: bytes, reader: Reader) -> AsyncGenerator[list[Json], None]:
-    begun = False
-    async for frames in reply.frames(first):
-        if events := [event for frame in frames for event in reader.feed(frame.data)]:
-            begun = True
-            yield events
-    if reader.unfinished:
-        raise cut_short() if begun else not_a_reply()
-    yield reader.finish()

@@ -53,6 +53,8 @@ class _Event(Struct):
 class StreamReader(Reader):
     """A block's end comes before the stop reason, so an item that may have been cut stays open until then."""
 
+    BLANK_STATE = seal("thinking", "")
+
     def __init__(self, sent: Outbound) -> None:
         super().__init__(sent)
         self._counts: dict[str, int] = {}

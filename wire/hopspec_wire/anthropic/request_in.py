@@ -1,7 +1,5 @@
 """An Anthropic client's request, as a Responses request."""
 
-from itertools import groupby
-
 from hopspec_wire import items
 from hopspec_wire.anthropic.request_out import BUDGETS
 from hopspec_wire.jsontext import Json, dumps
@@ -103,12 +101,16 @@ def _history(request: Fields) -> list[Json]:
         role = message.need("role", str)
         if role not in ("user", "assistant", "system"):
             raise message.unknown("role", role)
-        translated = [_block(block, role, ids) for block in message.parts("content", "text")]
-        for are_parts, group in groupby(
-            translated, lambda one: one["type"].startswith(("input_", "output_"))
-        ):
-            run = list(group)
-            history += [{"type": "message", "role": role, "content": run}] if are_parts else run
+        parts: list[Json] | None = None  # Those of the message item that the latest blocks went into.
+        for block in message.parts("content", "text"):
+            translated = _block(block, role, ids)
+            if not translated["type"].startswith(("input_", "output_")):
+                history.append(translated)
+                parts = None
+            elif parts:
+                parts.append(translated)
+            else:
+                history.append({"type": "message", "role": role, "content": (parts := [translated])})
         message.omit_rest()
     return history
 
@@ -132,7 +134,7 @@ def _block(block: Fields, role: str, ids: CallIds) -> Json:
             translated = _result(block, ids)
         case _:
             return _part(block)
-    block.take("type")
+    block.skip("type")
     block.omit_rest()
     return translated
 

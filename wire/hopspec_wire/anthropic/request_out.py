@@ -91,7 +91,9 @@ class _Blocks:
         return None
 
     def _part(self, part: Part) -> Json | None:
-        if part.kind == "text" and not part.value.strip():  # Anthropic refuses a blank block.
+        if part.kind == "text" and (
+            not part.value or part.value.isspace()
+        ):  # Anthropic refuses a blank block.
             return None
         block: Json = {"type": "text", "text": part.value}
         if part.kind == "image":

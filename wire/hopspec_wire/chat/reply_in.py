@@ -66,6 +66,8 @@ class _Chunk(Struct):
 class StreamReader(Reader):
     """Usage comes after `finish_reason`, so the response ends only with the stream."""
 
+    BLANK_STATE = seal("chat", "[]")
+
     def __init__(self, sent: Outbound) -> None:
         super().__init__(sent)
         self._latest: dict[int | None, tuple[str | None, OpenCall]] = {}

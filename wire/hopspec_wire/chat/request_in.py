@@ -16,7 +16,7 @@ def read_request(body: Json) -> Inbound:
     rest = Fields(body)
     rest.defaults(n=1, logprobs=False, frequency_penalty=0, presence_penalty=0, modalities=["text"])
     rest.defaults(stop=[], logit_bias={})
-    rest.take("stream_options")
+    rest.skip("stream_options")
     rest.omit("prediction")
     effort = rest.get("reasoning_effort", str)
     limits = [rest.get("max_completion_tokens", int), rest.get("max_tokens", int)]
@@ -115,7 +115,7 @@ class _History:
         call_id = self._ids.result(message.need("tool_call_id", str), message.param("tool_call_id"))
         text = message.unread.get("content", "")
         parts = _parts(message)
-        message.take("name")
+        message.skip("name")
         self.items.append(items.tool_output(self._calls[call_id], text if isinstance(text, str) else parts))
 
 
@@ -147,7 +147,9 @@ def _spoken(part: Fields) -> Json:
 
 
 def _parts(message: Fields) -> list[Json]:
-    return [_part(part) for part in message.parts("content", "text")]
+    if isinstance(message.unread.get("content"), str):
+        return [{"type": "input_text", "text": message.unread.pop("content")}]
+    return [_part(part) for part in message.each("content")]
 
 
 def _part(part: Fields) -> Json:

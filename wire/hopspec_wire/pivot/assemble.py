@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import msgspec
 
@@ -44,6 +45,10 @@ class Reader(ABC):
     A reply that is malformed or cut short ends in `response.failed`. Its unfinished items stay open, because
     Codex runs a call as soon as it is closed.
     """
+
+    # For reasoning that came with no state. Without any, OpenAI looks for the item's id in its store and
+    # refuses the request. With the mark, the item is known to be another upstream's, and is left out.
+    BLANK_STATE: ClassVar[str]
 
     def __init__(self, sent: Outbound) -> None:
         request = sent.request
@@ -137,7 +142,8 @@ class Reader(ABC):
 
     def _close_prose(self, status: str = "completed") -> None:
         if self._prose is not None:
-            fields = {"status": status} if self._prose_is("message") else {}
+            state = self._builder.output[self._prose].get("encrypted_content", self.BLANK_STATE)
+            fields = {"status": status} if self._prose_is("message") else {"encrypted_content": state}
             self._events += self._builder.close(self._prose, **fields)
         self._prose, self._part = None, ""
 

@@ -27,7 +27,9 @@ class Fields:
     def __init__(self, value: object, path: str = "", omitted: set[str] | None = None) -> None:
         if not isinstance(value, dict):
             raise Untranslatable(path or "body", "expected an object")
-        self.unread: Json = {name: held for name, held in value.items() if held is not None}
+        self.unread: Json = value.copy()
+        if None in value.values():  # Null means absent.
+            self.unread = {name: held for name, held in value.items() if held is not None}
         self.path = path
         self.omitted = set() if omitted is None else omitted
 
@@ -66,9 +68,14 @@ class Fields:
         """Those of the fields that are present, unchanged."""
         return {name: self.unread.pop(name) for name in names if name in self.unread}
 
+    def skip(self, *names: str) -> None:
+        """Pass over fields that say nothing to the model, or that are read elsewhere."""
+        for name in names:
+            self.unread.pop(name, None)
+
     def defaults(self, **neutral: Any) -> None:
         """Pass over fields that ask for what would happen anyway."""
-        self.take(*(name for name, value in neutral.items() if self.unread.get(name) == value))
+        self.skip(*(name for name, value in neutral.items() if self.unread.get(name) == value))
 
     def omit(self, *names: str) -> None:
         for name, value in self.take(*names).items():
@@ -80,7 +87,8 @@ class Fields:
         self.omitted.add(_POSITION.sub("[]", param))
 
     def omit_rest(self) -> None:
-        self.omit(*self.unread)
+        if self.unread:
+            self.omit(*self.unread)
 
     def refuse_rest(self, protocol: str) -> None:
         for name in self.unread:

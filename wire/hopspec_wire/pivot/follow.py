@@ -22,6 +22,10 @@ _DELTAS = {
     "response.function_call_arguments.delta": ("arguments", None),
     "response.custom_tool_call_input.delta": ("arguments", None),
 }
+# For the events that repeat a whole text: what it is, and the field that holds it.
+_DONE = {f"{how.events}.done": ("arguments", how.field) for how in CALLS.values()} | {
+    "response.output_text.done": ("text", "text")
+}
 
 
 @dataclass(slots=True, eq=False)
@@ -132,6 +136,8 @@ class Writer(ABC):
             self._start(response)
         if kind in _DELTAS:
             self._delta(event, *_DELTAS[kind])
+        elif kind in _DONE:
+            self._done(event, *_DONE[kind])
         elif kind == "response.output_item.added":
             self._place(event.get("output_index"), event["item"])
         elif kind == "response.output_item.done":
@@ -167,6 +173,15 @@ class Writer(ABC):
         if channel == "thought":
             part = (event["type"], event.get("summary_index"), event.get("content_index"))
             piece, followed.part = piece if followed.part in (None, part) else PARAGRAPH + piece, part
+        self._pass_on(followed, channel, piece)
+
+    def _done(self, event: Json, channel: str, name: str) -> None:
+        index = event.get("output_index")
+        followed = self._find(index, event.get("item_id") or index)
+        if followed and not followed.closed and channel not in followed.sent and event.get(name):
+            self._pass_on(followed, channel, event[name])
+
+    def _pass_on(self, followed: Followed, channel: str, piece: str) -> None:
         followed.sent[channel] = followed.sent.get(channel, 0) + len(piece)
         self._add(followed, channel, piece)
 

@@ -35,7 +35,7 @@ class Prompt:
         self.rest = rest = Fields(request)
         rest.omit(*options.omit)
         self._toolbox = Toolbox(rest.unread, rest.omitted, options.omit)
-        rest.take("tools", "additional_tools")
+        rest.skip("tools", "additional_tools")
         history = History(rest, self._toolbox, CallIds(plain=plain_ids))
         self.turns = history.turns
         self.functions = list(self._toolbox.functions.values())

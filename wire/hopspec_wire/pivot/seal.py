@@ -10,12 +10,12 @@ from typing import Literal
 from hopspec_wire.pivot.fields import Untranslatable
 
 Origin = Literal["responses", "chat", "thinking", "redacted_thinking"]
-VERSION = "1"
-_SEALED = re.compile(r"hopspec\.(\d+)\.(\w+):")
+MARK, VERSION = "hopspec.", "1"
+_SEALED = re.compile(re.escape(MARK) + r"(\d+)\.(\w+):")
 
 
 def seal(origin: Origin, state: str) -> str:
-    return f"hopspec.{VERSION}.{origin}:{state}"
+    return f"{MARK}{VERSION}.{origin}:{state}"
 
 
 def unseal(text: str, param: str) -> tuple[str | None, str]:

@@ -76,7 +76,7 @@ class Toolbox:
         description = "\n\n".join(filter(None, notes))
         self.functions[name] = Function(name, description, parameters, bool(spec.get("strict", bool)))
         self.declared[name], self._flat[tool.kind, tool.key] = tool, name
-        spec.take("type", "name", "execution", "defer_loading")
+        spec.skip("type", "name", "execution", "defer_loading")
         spec.omit_rest()
 
     def _introduction(self, namespace: str | None) -> str | None:

@@ -65,7 +65,7 @@ class History:
             self._turn("user").content += _parts(request, "input")
         for item in request.each("input"):
             self._add(item)
-            item.take("id", "status", "role")
+            item.skip("id", "status", "role")
             item.omit_rest()
         for call in self._unanswered.values():
             raise Untranslatable(call.param, f"the call `{call.id}` has no output")
@@ -87,10 +87,10 @@ class History:
             case "tool_search_call" | "tool_search_output":
                 self._search(kind, item)
             case "additional_tools":
-                item.take("tools")
+                item.skip("tools")
             case "configuration_update":
                 self.updates.append(Fields(item.take("reasoning", "text"), item.path, item.omitted))
-                item.take("id")
+                item.skip("id")
                 item.refuse_rest("the upstream's protocol")
             case "web_search_call":  # What the search found is in the message after it.
                 self._leave_out(kind, item)
@@ -149,7 +149,9 @@ def _thought(item: Fields) -> Thought:
 
 
 def _parts(owner: Fields, name: str) -> list[Part]:
-    return [_part(part) for part in owner.parts(name, "input_text")]
+    if isinstance(owner.unread.get(name), str):
+        return [Part("text", owner.unread.pop(name), owner.param(name))]
+    return [_part(part) for part in owner.each(name)]
 
 
 def _part(part: Fields) -> Part:
@@ -165,6 +167,6 @@ def _part(part: Fields) -> Part:
         kind, label = "file", part.get("filename", str)
     else:
         raise part.unknown("type", kind)
-    ends_prefix = bool(part.take("prompt_cache_breakpoint"))
+    ends_prefix = part.get("prompt_cache_breakpoint", dict) is not None
     part.omit_rest()
     return Part(kind, value, part.path, label, ends_prefix)
