@@ -63,6 +63,8 @@ class Connection(asyncio.BufferedProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.server.connections.discard(self)
         self._abandon("hung-up")
+        if self._session:
+            self._session.lost()
 
     def eof_received(self) -> None:
         if self._request:

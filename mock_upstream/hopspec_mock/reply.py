@@ -40,6 +40,7 @@ class Action(NamedTuple):
     cut: How | None = None
     gate: Gate | None = None
     seconds: float | None = None  # With none of the three, it stalls until the peer hangs up.
+    code: int = 1000  # Of the close frame, where a WebSocket is cut by an `end`.
 
     async def delay(self) -> None:
         if self.seconds is None:
@@ -249,11 +250,15 @@ class Reply:
         require(seconds is None or seconds >= 0, "a stall cannot be negative")
         return self._act(Action(at, seconds=seconds))
 
-    def cut(self, at: Position, how: How = "reset") -> Self:
-        """Stop with a TCP `reset`, a `close` in mid-body, or a clean but early `end` of the body."""
+    def cut(self, at: Position, how: How = "reset", *, code: int = 1000) -> Self:
+        """Stop with a TCP `reset`, a `close` in mid-body, or a clean but early `end` of the body.
+
+        On a WebSocket, the `end` is a close frame with this `code`.
+        """
+        require(1000 <= code <= 4999, "a close code is from 1000 to 4999")
         require(how in ("reset", "close", "end"), f"a cut is a reset, close or end, not {how!r}")
         require(how != "end" or at not in HEAD_POSITIONS, f"a body cannot end {at}; use close or reset")
-        return self._act(Action(at, cut=how))
+        return self._act(Action(at, cut=how, code=code))
 
     def _act(self, action: Action) -> Self:
         require(isinstance(action.at, Position), f"{action.at!r} is not a position")

@@ -41,6 +41,7 @@ class Place(Shape):
 
 class Cut(Place):
     how: How = "reset"
+    code: int = 1000
 
 
 class Stall(Place):
@@ -140,7 +141,9 @@ _CHAINED: dict[str, Callable[[Reply, Any, GateByName], Reply]] = {
     "stall": lambda reply, at, _: (
         reply.stall(at.position, at.seconds) if isinstance(at, Stall) else reply.stall(at)
     ),
-    "cut": lambda reply, at, _: reply.cut(at.position, at.how) if isinstance(at, Cut) else reply.cut(at),
+    "cut": lambda reply, at, _: (
+        reply.cut(at.position, at.how, code=at.code) if isinstance(at, Cut) else reply.cut(at)
+    ),
     "pace": lambda reply, seconds, _: reply.pace(seconds),
     "split": lambda reply, s, _: reply.split(*s.offsets, every=s.every, character=s.character, pause=s.pause),
     "wrong_length": lambda reply, by, _: reply.wrong_length(by),

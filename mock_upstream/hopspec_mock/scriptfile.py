@@ -46,6 +46,7 @@ class Section(Shape):
     refuse_unknown: bool | UnsetType = UNSET
     compress: bool | UnsetType = UNSET
     websocket: bool | UnsetType = UNSET
+    pongs: bool | UnsetType = UNSET
     models: list[str] | UnsetType | None = UNSET
     pages: list[PageData] | UnsetType = UNSET
     seed: str | UnsetType = UNSET

@@ -20,6 +20,8 @@ from hopspec_wire.jsontext import Json
 if TYPE_CHECKING:
     from os import PathLike
 
+    from hopspec_mock.websocket import Session
+
 CONTROL = "_mock"
 MAX_ERRORS = 100
 _UNCHECKED, _CHECKED = Reply(), Reply(validate=True)
@@ -32,6 +34,7 @@ class Settings(TypedDict, total=False):
     refuse_unknown: bool
     compress: bool
     websocket: bool
+    pongs: bool
     models: list[str] | None
     pages: list[Page] | None
     seed: str
@@ -46,6 +49,7 @@ class Upstream:
     refuse_unknown = False  # Refuse parameters that the public API does not have.
     compress = False  # Honour Accept-Encoding.
     websocket = True  # Accept the upgrade. Otherwise it gets 426.
+    pongs = True  # Answer a WebSocket's pings.
     models: list[str] | None = None  # The only models that exist. By default any name does.
     pages: list[Page] | None = None  # What search finds.
 
@@ -53,6 +57,7 @@ class Upstream:
         self.name = self.seed = name
         self.origin = origin
         self.gates: dict[str, Gate] = {}
+        self.sockets: list[Session] = []  # The open WebSockets, oldest first.
         self.is_gone = False
         self._journal = Journal()
         self._steps: deque[Step] = deque()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from wsproto.connection import Connection, ConnectionState, ConnectionType
-from wsproto.events import BytesMessage, CloseConnection, Ping, TextMessage
+from wsproto.events import BytesMessage, CloseConnection, Ping, Pong, TextMessage
 from wsproto.frame_protocol import CloseReason
 from wsproto.utilities import generate_accept_token
 
@@ -15,6 +15,7 @@ from hopspec_mock.delivery import Layout, Steps, Write
 from hopspec_mock.journal import Request
 from hopspec_mock.reply import Action, Reply
 from hopspec_mock.upstream import Upstream
+from hopspec_mock.waiting import Signal
 from hopspec_wire.jsontext import dumps, loads
 
 _FINAL, _TEXT = 0x80, 0x01
@@ -27,6 +28,34 @@ class Session:
         self._transport = transport
         self._protocol = Connection(ConnectionType.SERVER)
         self._fragments: list[bytes] = []
+        self._loop = asyncio.get_running_loop()
+        self._pongs = 0
+        self._is_lost = False
+        self._changed = Signal()
+        upstream.sockets.append(self)
+
+    async def ping(self) -> bool:
+        """Send a ping. True once it is answered, and False if the socket closes first."""
+        before = self._pongs
+        self._loop.call_soon_threadsafe(self._send, Ping())
+        await self._changed.until(lambda: self._pongs > before or self._is_lost)
+        return self._pongs > before
+
+    async def close(self, code: int = 1000) -> None:
+        """Send a close frame, serve nothing more, and wait for the peer to hang up."""
+        self._loop.call_soon_threadsafe(self._send, CloseConnection(code))
+        await self._changed.until(lambda: self._is_lost)
+
+    def lost(self) -> None:
+        self._is_lost = True
+        self.upstream.sockets.remove(self)
+        self._changed.notify()
+
+    def _send(self, event: Ping | CloseConnection) -> None:
+        if self._protocol.state is ConnectionState.OPEN and not self._transport.is_closing():
+            self._transport.write(self._protocol.send(event))
+            if isinstance(event, CloseConnection):
+                self._transport.write_eof()
 
     def accept(self, answer: Answer) -> Layout:
         key = (self._handshake.header("sec-websocket-key") or "").encode("latin-1")
@@ -49,8 +78,11 @@ class Session:
                 self._fragments.append(event.data.encode())
                 if event.message_finished:
                     yield self._request()
-            elif isinstance(event, Ping):
+            elif isinstance(event, Ping) and self.upstream.pongs:
                 self._transport.write(self._protocol.send(event.response()))
+            elif isinstance(event, Pong):
+                self._pongs += 1
+                self._changed.notify()
             elif isinstance(event, CloseConnection | BytesMessage):
                 code = event.code if isinstance(event, CloseConnection) else CloseReason.UNSUPPORTED_DATA
                 self._transport.write(self._protocol.send(CloseConnection(code)))
@@ -87,7 +119,7 @@ class Session:
                 steps.append(Write(_frame(part, starts, offset in ends), part, head))
                 starts = offset in ends
             elif part.cut == "end":
-                steps += [Write(_frame(b"\x03\xe8", True, True, opcode=0x08)), part]
+                steps += [Write(_frame(part.code.to_bytes(2), True, True, opcode=0x08)), part]
                 return Layout(delivery.joined(steps), False)
             elif part is not _BOUNDARY:
                 steps.append(part)
