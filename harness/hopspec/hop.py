@@ -2,7 +2,8 @@
 
 import asyncio
 import uuid
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
@@ -23,6 +24,7 @@ from hopspec_wire.jsontext import Json, dumps
 if TYPE_CHECKING:
     from hopspec.gateway import Gateway
 
+Check = Callable[[Exchange, Setting], Iterable[Violation]]
 _GRACE = 1.5
 
 
@@ -58,6 +60,8 @@ class Hop(Trial):
         self.patience = gateway.target.patience
         self.client_keys = gateway.client_keys
         self.exchanges: list[Exchange] = []
+        self.cleanup = AsyncExitStack()  # Closed with the exchanges.
+        self.checks: dict[Exchange, Check] = {}  # In place of `check_exchange`, as a WebSocket needs.
         self._watchers: list[asyncio.Task[None]] = []
         for label, upstream in upstreams.items():
             upstream.script(partial(self._answer, label))
@@ -94,10 +98,9 @@ class Hop(Trial):
             if label not in exchange.route:
                 self.block(f"upstream {label.upper()} was never called")
 
-    def open(self, body: Json | bytes, reply: Answer | None = None, **options: Unpack[Options]) -> Exchange:
-        """Begin an exchange. Every upstream answers each attempt with `reply`, or as a vendor would."""
+    def terms(self, reply: Answer | None = None, **options: Unpack[Options]) -> Terms:
         given = {"a": options.get("a", reply), "b": options.get("b", reply)}
-        terms = Terms(
+        return Terms(
             {label: answer for label, answer in given.items() if answer is not None},
             "a" if "a" in options and not self.lane.shape.refused else "",
             options.get("marker", "").encode(),
@@ -106,14 +109,17 @@ class Hop(Trial):
             options.get("waive", ()),
             options.get("compare", True),
         )
+
+    def open(self, body: Json | bytes, reply: Answer | None = None, **options: Unpack[Options]) -> Exchange:
+        """Begin an exchange. Every upstream answers each attempt with `reply`, or as a vendor would."""
         exchange = Exchange(
             options.get("method", "POST"),
             self.lane.base_url,
             options.get("path", "/responses"),
             self.headers(body if isinstance(body, dict) else {}, **options),
             body if isinstance(body, bytes) else dumps({"model": self.model} | body),
-            terms,
-            self._attempts,
+            self.terms(reply, **options),
+            self.attempts_of,
             patience=self.patience + options.get("seconds", 0),
             coding=options.get("coding"),
             chunked=options.get("chunked", False),
@@ -186,7 +192,7 @@ class Hop(Trial):
         setting = Setting(self.lane, self.transparent, self.features, self.client_keys)
         found = []
         for index, exchange in enumerate(self.exchanges):
-            for violation in check_exchange(exchange, setting):
+            for violation in self.checks.get(exchange, check_exchange)(exchange, setting):
                 violation.general, violation.exchange = True, index
                 found.append(violation)
         return found
@@ -196,6 +202,7 @@ class Hop(Trial):
             watcher.cancel()
         for exchange in self.exchanges:
             await exchange.hang_up()
+        await self.cleanup.aclose()
 
     async def _rule_out_a_broken_gateway(self) -> None:
         """Accuse nobody of what a dead gateway, a wrong route or an open breaker explains."""
@@ -234,7 +241,7 @@ class Hop(Trial):
         # A health check or a model list that the gateway asks for by itself belongs to no exchange.
         return owner if owner and (request.method != "GET" or owner.method == "GET") else None
 
-    def _attempts(self, exchange: Exchange) -> list[Attempt]:
+    def attempts_of(self, exchange: Exchange) -> list[Attempt]:
         found = [
             Attempt(endpoint, request)
             for endpoint in self.lane.endpoints
