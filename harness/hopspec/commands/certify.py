@@ -58,7 +58,7 @@ def command(
 
     URL is the base URL, which usually ends in /v1.
     """
-    settings = _settings(url, options, needs_key=not dry_run)
+    settings = settings_from(url, options, needs_key=not dry_run)
     scenarios = choose(patterns, large=large, require=settings.require)
     if dry_run:
         _show_plan(settings, scenarios)
@@ -70,7 +70,7 @@ def command(
     output.finish(report)
 
 
-def _settings(url: str, options: dict[str, Any], *, needs_key: bool) -> Settings:
+def settings_from(url: str, options: dict[str, Any], *, needs_key: bool) -> Settings:
     required = [name.strip().lower() for names in options.pop("require") for name in names.split(",")]
     lines = options.pop("header")
     if not all(":" in line for line in lines):
