@@ -95,20 +95,20 @@ def _with_case(body: Callable[..., Awaitable[None]], case: object, trial: object
 
 def library(role: Role = "gateway") -> list[Scenario]:
     """Every scenario for this role, ours and those of other installed packages, by id."""
-    _discover(role)
+    discover(role)
     return sorted((found for found in SCENARIOS.values() if found.role == role), key=lambda found: found.id)
 
 
 def every_requirement() -> list[Requirement]:
     for module in ("hopspec.checking", "hopspec.certifying"):
         importlib.import_module(module)
-    _discover("gateway")
-    _discover("vendor")
+    discover("gateway")
+    discover("vendor")
     return sorted(REQUIREMENTS.values(), key=lambda requirement: requirement.id)
 
 
 @cache
-def _discover(role: Role) -> None:
+def discover(role: str) -> None:
     """An entry point names a module, or a package whose `gateway` and `vendor` parts are imported whole."""
     from importlib.metadata import entry_points
 
