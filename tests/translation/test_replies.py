@@ -90,7 +90,10 @@ def test_a_custom_call_survives_a_model_that_bends_the_wrapper(arguments, text):
 def test_a_call_cut_by_the_limit_is_marked_incomplete(codec):
     answer = Answer([Call("a", "read", "{}"), Call("b", "read", '{"x":')], ending="length")
     response = read(codec, DIALECTS[codec].events(answer, WITH_USAGE))
-    assert (response["status"], response["output"][1]["status"]) == ("incomplete", "incomplete")
+    reader = codec.StreamReader(codec.write_request(request()))
+    reader.whole(dumps(DIALECTS[codec].whole(answer, {})))
+    for each in (response, reader.response):
+        assert (each["status"], each["output"][1]["status"]) == ("incomplete", "incomplete")
 
 
 def test_fragments_of_reasoning_details_go_back_whole():

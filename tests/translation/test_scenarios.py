@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -68,3 +69,11 @@ async def test_a_reply_that_is_merely_late_is_not_called_wrong():
 
     report = await judge(Stalls, select(library(), ["translation/cut-stream/anthropic-to-responses"]))
     assert report.counts() == {"blocked": 1}
+
+
+def test_the_manual_lists_every_scenario():
+    page = (Path(__file__).parents[2] / "docs/translation.md").read_text()
+    (pattern,) = re.findall(r"\$ hopspec check reference -k '(.*)'", page)
+    assert [
+        found.id for found in select(library(), [pattern]) if f"`{found.id.split('/')[1]}`" not in page
+    ] == []

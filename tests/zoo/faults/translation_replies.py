@@ -68,7 +68,7 @@ class ArgumentsDuplicated(Translator):
 @fault("xl-done-only-arguments-lost", CALLS, "translation/arguments-without-deltas/*-to-responses")
 class OnlyDeltasAreRead(EditsPivot):
     def edit(self, turn, event):
-        for call in typed(event, "function_call"):
+        for call in typed(event, "function_call", "response.function_call_arguments.done"):
             call["arguments"] = ""
 
 

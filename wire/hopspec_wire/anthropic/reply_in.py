@@ -70,6 +70,7 @@ class StreamReader(Reader):
             self._start(event.index, event.content_block)
         elif event.type == "content_block_stop":
             self._stop(event.index)
+            self._close_whole_calls()
         elif event.type == "message_start" and event.message:
             self._count(event.message.usage)
         elif event.type == "message_delta":
@@ -134,7 +135,6 @@ class StreamReader(Reader):
             if whole and not call.pieces:
                 self._add_arguments(call, dumps(whole).decode())
             self._stopped = call
-            self._close_whole_calls()
         elif self._prose_is("reasoning"):
             self._close_prose()
 

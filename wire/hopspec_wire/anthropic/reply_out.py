@@ -74,8 +74,11 @@ class StreamWriter(Writer):
             self._advance()
 
     def _add(self, followed: Followed, channel: str, piece: str) -> None:
-        self._waiting[followed].append((channel, piece))
-        self._advance()
+        if self._in_block and followed is next(iter(self._waiting)):
+            self._send_piece(channel, piece)
+        else:
+            self._waiting[followed].append((channel, piece))
+            self._advance()
 
     def _close(self, followed: Followed) -> None:
         self._advance()
@@ -88,8 +91,7 @@ class StreamWriter(Writer):
                 self._index, self._in_block = self._index + 1, True
                 self._send("content_block_start", content_block=block)
             for channel, piece in pieces:
-                kind, name = _DELTAS[channel]
-                self._send("content_block_delta", delta={"type": kind, name: piece})
+                self._send_piece(channel, piece)
             pieces.clear()
             if not followed.closed:
                 return
@@ -102,6 +104,10 @@ class StreamWriter(Writer):
             self._send("content_block_delta", delta={"type": "signature_delta", "signature": signature})
         self._send("content_block_stop")
         self._in_block = False
+
+    def _send_piece(self, channel: str, piece: str) -> None:
+        kind, name = _DELTAS[channel]
+        self._send("content_block_delta", delta={"type": kind, name: piece})
 
     def _send(self, kind: str, **fields: Json) -> None:
         self._events.append({"type": kind, "index": self._index, **fields})

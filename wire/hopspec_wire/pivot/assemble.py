@@ -193,7 +193,9 @@ class Reader(ABC):
 
     def _close_all(self, status: str = "completed") -> None:
         for call in list(self._calls):
-            self._close_call(call, status if call.parsed() is None else "completed")
+            # Anthropic makes whole JSON of a call that was cut, if it does not stream it.
+            may_be_cut = call.parsed() is None or call.index == len(self._builder.output) - 1
+            self._close_call(call, status if may_be_cut else "completed")
         self._close_prose(status)
 
     def _end(self, incomplete: str | None = None, **fields: object) -> None:

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from hopspec.requirements import Requirement
@@ -51,7 +52,8 @@ def offered(heard: Heard, tool: Tool) -> Tool | None:
     """The upstream's version of a tool: the one with its description or, as that may be reworded, its name."""
     described = (each for each in heard.tools if tool.description in each.description)
     named = (each for each in heard.tools if each.name == tool.name)
-    return next(described, None) or next(named, None)
+    split_up = (each for each in heard.tools if tool.schema is None and each.name.startswith(f"{tool.name}_"))
+    return next(chain(described, named, split_up), None)
 
 
 def declaration(ask: Ask, call: Call) -> Tool | None:
@@ -202,7 +204,7 @@ def compare_reply(answer: Answer, got: Got) -> Iterator[Finding]:
     if answer.ending != "end":
         return
     for step in answer.steps:
-        if isinstance(step, Text) and got.text.count(step.text) != 1:
+        if isinstance(step, Text) and got.text.count(step.text.strip()) != 1:
             yield Finding(
                 rules.TEXT_DELIVERED, "", "The client's text is not the upstream's.", step.text, got.text
             )
