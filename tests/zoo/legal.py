@@ -51,19 +51,11 @@ class Rechunks(Gateway):
 
 
 class Reserialises(EditsRequests):
-    """Writes the request again with ASCII escapes, and `model` last."""
+    """Writes the request again with ASCII escapes and `model` last. It relays whole frames, and closes a cut."""
 
     def edit(self, turn, body):
         body["model"] = body.pop("model")
         return body
-
-
-class ReserialisesAsUtf8(Gateway):
-    """Writes the request again, indented and with no escape that it can avoid."""
-
-    def request_body(self, turn):
-        body = json.loads(turn.raw) | {"model": turn.upstream["model"]}
-        return json.dumps(body, ensure_ascii=False, indent="\t").encode(errors="backslashreplace")
 
 
 class AddsKeepAlives(Gateway):
@@ -97,12 +89,19 @@ class RetriesOnce(Gateway):
 
 
 class HoldsBackTheOpening(Gateway):
-    """Sends nothing before the first output, so that it can still fail over."""
+    """Sends nothing before the first output, so that it can still fail over when an upstream is overloaded."""
+
+    def overloaded(self, turn, event):
+        error = event.get("response", event).get("error") or {}
+        last = turn.upstream is self.candidates(turn)[-1]
+        return not last and error.get("code") in ("server_is_overloaded", "rate_limit_exceeded")
 
     async def frames(self, turn, reply):
         held = []
         async for frame in super().frames(turn, reply):
             held.append(frame)
+            if turn.response is None and self.overloaded(turn, event_of(frame)):
+                raise aiohttp.ClientError("overloaded")
             if turn.response is not None or event_of(frame).get("type") not in OPENING:
                 while held:
                     yield held.pop(0)
@@ -110,8 +109,12 @@ class HoldsBackTheOpening(Gateway):
             yield frame
 
 
-class Compresses(Gateway):
-    """Gzips its streams for clients that accept it, and flushes after each frame."""
+class RecodesBothWays(Gateway):
+    """Writes the request again, indented and with no escape that it can avoid, and gzips streams frame by frame."""
+
+    def request_body(self, turn):
+        body = json.loads(turn.raw) | {"model": turn.upstream["model"]}
+        return json.dumps(body, ensure_ascii=False, indent="\t").encode(errors="backslashreplace")
 
     def reply_headers(self, turn, reply):
         headers = super().reply_headers(turn, reply)
@@ -271,6 +274,6 @@ class KeepsHistory(EditsReplies, EditsRequests):
 
 
 LEGAL = [
-    *(Gateway, RelaysBytes, Rechunks, Reserialises, ReserialisesAsUtf8, AddsKeepAlives, RetriesOnce),
-    *(HoldsBackTheOpening, Compresses, DeclaresNothing, RenamesIds, Reencodes, AlwaysStreams, KeepsHistory),
+    *(RelaysBytes, Rechunks, Reserialises, RecodesBothWays, AddsKeepAlives, RetriesOnce, HoldsBackTheOpening),
+    *(DeclaresNothing, RenamesIds, Reencodes, AlwaysStreams, KeepsHistory),
 ]

@@ -97,9 +97,7 @@ class Difference(NamedTuple):
 def parse(text: bytes) -> Any:
     """JSON with nothing lost: fractions are `Decimal`. Raises ValueError."""
     try:
-        return json.loads(
-            text.decode(), object_pairs_hook=_object, parse_float=Decimal, parse_constant=_refuse
-        )
+        return _decode(text.decode())
     except (RecursionError, ArithmeticError) as error:
         raise ValueError(str(error)) from None
 
@@ -123,6 +121,9 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     repeating = _Repeating(found)
     repeating.repeated = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
     return repeating
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_object, parse_float=Decimal, parse_constant=_refuse).decode
 
 
 def show(value: Any) -> str:

@@ -25,7 +25,7 @@ OPTIONS: Json = {
     "max_tool_calls": 3,
     "metadata": {"ticket": "4711", "Team Name": "birds"},
     "moderation": {"model": "omni-moderation-latest", "policy": {"input": {"mode": "score"}}},
-    "prompt_cache_options": {"mode": "explicit", "ttl": "12h"},
+    "prompt_cache_options": {"mode": "explicit", "ttl": "12h", "prewarm": False},
     "prompt_cache_retention": "24h",
     "reasoning": {"effort": "xhigh", "summary": "detailed", "context": "all_turns", "mode": "pro"},
     "safety_identifier": "user-4711",
@@ -164,9 +164,16 @@ async def item_fields(hop: Hop, lite: bool) -> None:
         call | samples.ITEM_METADATA,
         items.tool_output(call, [{"type": "input_text", "text": "hi"}], id="ctco_1", **samples.ITEM_METADATA),
         {"type": "agent_message", "author": "/root/scout", "recipient": "/root", "content": [sealed]},
-        items.message("Hello.", id="msg_2", phase="final_answer"),
+        *(
+            item | {"caller": {"type": "program", "caller_id": "call_1"}}
+            for item in samples.used_tool("call_2", "ok")
+        ),
+        {"type": "configuration_update", "tools": {"remove": [{"type": "function", "name": "wait"}]}},
+        samples.cited_message(id="msg_2", phase="final_answer"),
     ]
-    await hop.send(hop.turn(*history, "Again.", lite=lite))
+    about = {"session_id": hop.session, "request_kind": "turn", "model": hop.model, "workspace": "/w" * 300}
+    metadata = {"x-codex-turn-metadata": dumps(about).decode(), "x-codex-installation-id": hop.session}
+    await hop.send(hop.turn(*history, "Again.", lite=lite, client_metadata=metadata))
 
 
 @scenario("request/content-parts", ITEMS_KEPT)

@@ -44,6 +44,14 @@ FALSY: Json = {
 KEYS = {"z": 1, "10": 2, "2": 3, "camelCase": 4, "A": 5, "a": 6, "": 7, "a.b": 8, "$ref": 9, "__proto__": 10}
 VALUES = {"text": TEXT, "numbers": NUMBERS, "falsy": FALSY, "keys": KEYS}
 
+CITATION = {
+    "type": "url_citation",
+    "url": "https://birds.invalid/?a=1&b=2",
+    "title": "Herons",
+    "start_index": 0,
+    "end_index": 4,
+}
+LOGPROBS = [{"token": "Grey", "bytes": [71, 114, 101, 121], "logprob": -0.000012, "top_logprobs": []}]
 ITEM_METADATA: Json = {
     "internal_chat_message_metadata_passthrough": {
         "turn_id": "turn-1",
@@ -79,6 +87,13 @@ TOOLS: list[Json] = [
         "filters": {"allowed_domains": ["birds.invalid"]},
         "user_location": {"type": "approximate", "country": "NZ"},
     },
+    {
+        "type": "file_search",
+        "vector_store_ids": ["vs_birds"],
+        "max_num_results": 3,
+        "filters": {"type": "and", "filters": [{"type": "gte", "key": "year", "value": 2020}]},
+        "ranking_options": {"score_threshold": 0.25},
+    },
     {"type": "web_search_preview", "search_context_size": "low"},
     {"type": "code_interpreter", "container": {"type": "auto", "memory_limit": "4g"}},
     {"type": "image_generation", "model": "gpt-image-2", "partial_images": 0, "background": "transparent"},
@@ -92,15 +107,21 @@ TOOLS: list[Json] = [
     _MCP
     | {"server_label": "listed", "allowed_tools": ["read"], "headers": {"Authorization": "Bearer for-mcp"}},
     _MCP | {"server_label": "filtered", "allowed_tools": {"tool_names": ["read"], "read_only": True}},
-    _MCP | {"server_label": "guarded", "require_approval": {"never": {"tool_names": ["read"]}}},
+    _MCP
+    | {
+        "server_label": "guarded",
+        "authorization": "for-mcp",
+        "require_approval": {"never": {"tool_names": ["read"]}},
+    },
 ]
 
+_SOURCE = {"type": "url", "url": "https://birds.invalid/"}
 _CLICK = {"type": "click", "button": "left", "x": 0, "y": 12}
 _RAN = {"stdout": "a.py\n", "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}
 _FOUND = traffic.namespace("agents", _LOOKUP | {"defer_loading": True}, description="Found later.")
 # By type: the id's prefix, and the fields beside `id`, `status` and, for a call or its output, `call_id`.
 _HOSTED: dict[str, tuple[str, Json]] = {
-    "web_search_call": ("ws", {"action": {"type": "search", "query": "heron", "queries": ["heron"]}}),
+    "web_search_call": ("ws", {"action": {"type": "search", "query": "heron", "sources": [_SOURCE]}}),
     "file_search_call": ("fs", {"queries": ["heron"], "results": [{"file_id": "file-1", "score": 0.75}]}),
     "code_interpreter_call": ("ci", {"code": "print(1)", "outputs": [{"type": "logs", "logs": "1\n"}]}),
     "image_generation_call": ("ig", {"result": PNG.partition(",")[2], "revised_prompt": "A heron."}),
@@ -131,7 +152,11 @@ _PAIRED: dict[str, tuple[str, Json, Json]] = {
         {"output": "a.py"},
     ),
     "shell_call": ("sh", {"action": {"commands": ["ls"], "timeout_ms": 1000}}, {"output": [_RAN]}),
-    "apply_patch_call": ("apc", {"operation": {"type": "delete_file", "path": "a.py"}}, {"output": "Done."}),
+    "apply_patch_call": (
+        "apc",
+        {"operation": {"type": "update_file", "path": "a.py", "diff": "@@\n-a \n+b\n"}},
+        {"output": "Done."},
+    ),
     "clock_call": ("clk", {}, {"output": "03:04"}),
     "program": ("prg", {"code": "text(1)", "fingerprint": "f1"}, {"result": "1"}),
     "video_metadata_call": ("vm", {"execution": "client", "video_id": "video-1"}, {"output": "2 s"}),
@@ -159,6 +184,12 @@ def rare_items(tag: str) -> list[Json]:
         found.append({"type": kind, "id": f"{prefix}_{tag}", **shared, **call})
         found.append({"type": answer, "id": f"{prefix}o_{tag}", **shared, **output})
     return found
+
+
+def cited_message(**fields: object) -> Json:
+    message = items.message("Grey herons wade.", **fields)
+    message["content"][0] |= {"annotations": [CITATION], "logprobs": LOGPROBS}
+    return message
 
 
 def used_tool(call_id: str, output: str | list[Json], arguments: str = '{"cmd": "ls"}') -> list[Json]:

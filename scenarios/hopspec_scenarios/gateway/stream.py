@@ -21,13 +21,15 @@ NO_GAPS = should(
 
 DELTA, ADDED = "response.output_text.delta", "response.output_item.added"
 _BOTH = {"stream": True, "json": False}
-CITATION = {"type": "url_citation", "url": "https://birds.invalid/?a=1&b=2", "title": "Herons"}
-LOGPROBS = [{"token": "Grey", "bytes": [71, 114, 101, 121], "logprob": -0.000012, "top_logprobs": []}]
 PROGRESS: dict[str, dict[str, Json]] = {
     "web_search_call": {".in_progress": {}, ".searching": {}, ".completed": {}},
     "file_search_call": {".in_progress": {}, ".searching": {}, ".completed": {}},
     "code_interpreter_call": {"_code.delta": {"delta": "print(1)"}, "_code.done": {"code": "print(1)"}},
     "image_generation_call": {".partial_image": {"partial_image_index": 0, "partial_image_b64": "QUJD"}},
+    "shell_call": {
+        "_command.delta": {"command_index": 0, "delta": "ls"},
+        "_command.done": {"command_index": 0, "command": "ls"},
+    },
     "mcp_list_tools": {".in_progress": {}, ".failed": {}},
     "mcp_call": {"_arguments.delta": {"delta": "{}"}, "_arguments.done": {"arguments": "{}"}, ".failed": {}},
 }
@@ -72,8 +74,11 @@ async def hosted_tools(hop: Hop) -> None:
                     told.append({"type": f"response.{item['type']}{stage}", **address, **fields})
         return [event | {"sequence_number": number} for number, event in enumerate(told)]
 
-    output = [samples.hosted_item(kind, hop.session) for kind in PROGRESS]
-    await hop.send(hop.turn(), Reply(*output, "Found it.").edit(with_progress))
+    output = [item for item in samples.rare_items(hop.session) if item["type"] in PROGRESS]
+    reply = Reply(*output, "Found it.").edit(with_progress)
+    for kind in ("response.audio.transcript.delta", "response.audio.delta"):
+        reply = reply.insert(DELTA, {"type": kind, "delta": "QUJD"})
+    await hop.send(hop.turn(), reply)
 
 
 @scenario("stream/unknown-item", OUTPUT_KEPT)
@@ -92,7 +97,13 @@ async def unknown_fields(hop: Hop, stream: bool) -> None:
     message = items.message("One two.", phase="final_answer", future_field={"a": 0})
     message["content"][0]["future_mark"] = False
     call = items.function_call("exec_command", future_field=1)
-    extras = {"service_tier": "flex", "end_turn": False, "future_field": {"b": [1]}}
+    extras = {
+        "service_tier": "flex",
+        "end_turn": False,
+        "tool_usage": {"web_search": {"num_requests": 1}},
+        "prompt_cache_diagnostics": {"type": "cache_miss", "cache_missed_tokens": 1024},
+        "future_field": {"b": [1]},
+    }
     reply = Reply(items.reasoning(future_field=1), message, call, response=extras)
     await hop.send(
         hop.turn(stream=stream),
@@ -103,9 +114,7 @@ async def unknown_fields(hop: Hop, stream: bool) -> None:
 @scenario("reply/many-parts", OUTPUT_KEPT, cases=_BOTH)
 async def many_parts(hop: Hop, stream: bool) -> None:
     """Reasoning, text, a refusal and a call take turns. Items have several parts, citations and logprobs."""
-    cited = items.message("Grey herons wade.", phase="commentary")
-    citation = CITATION | {"start_index": 0, "end_index": 4}
-    cited["content"][0] |= {"annotations": [citation], "logprobs": LOGPROBS}
+    cited = samples.cited_message(phase="commentary")
     cited["content"] += [*items.message(" They fish.")["content"], {"type": "refusal", "refusal": "No more."}]
     thought = items.reasoning(
         "**First** look.", "Then act.", content=[{"type": "reasoning_text", "text": "Hm, so."}]
@@ -113,12 +122,12 @@ async def many_parts(hop: Hop, stream: bool) -> None:
 
     def annotated(events: list[Json]) -> list[Json]:
         at = next(number for number, event in enumerate(events) if event["type"] == DELTA)
-        events[at]["logprobs"] = LOGPROBS
+        events[at]["logprobs"] = samples.LOGPROBS
         address = {name: events[at][name] for name in ("item_id", "output_index", "content_index")}
         added = {
             "type": "response.output_text.annotation.added",
             "annotation_index": 0,
-            "annotation": citation,
+            "annotation": samples.CITATION,
         }
         events.insert(at + 1, added | address)
         return [event | {"sequence_number": number} for number, event in enumerate(events)]
@@ -194,4 +203,5 @@ async def queued(hop: Hop, stream: bool) -> None:
             return Reply("Done.").edit(waiting)
         return Reply(json=items.response(f"resp_{hop.session}", hop.model, status="queued", background=True))
 
-    await hop.send({"input": "Take your time.", "background": True, "stream": stream}, answer, client="sdk")
+    background = {"background": True, "background_options": {"completion_window": "2h"}}
+    await hop.send({"input": "Take your time.", **background, "stream": stream}, answer, client="sdk")
