@@ -1,0 +1,1 @@
+import scenarios  # noqa: F401
