@@ -161,9 +161,16 @@ class Call:
 
     async def finish(self, seconds: float | None = None) -> None:
         """Wait for the end of the reply, and give up on one that does not come."""
-        if not await self.until(lambda: self.end != "open", seconds):
-            await self._stop("timeout", f"still open after {seconds or self.patience:g} s")
+        before = 0
+        while not await self.until(lambda: self.end != "open", seconds):
+            if not self._is_catching_up(before):
+                await self._stop("timeout", f"still open after {seconds or self.patience:g} s")
+            before = len(self._received)
         await asyncio.wait([self._task])
+
+    def _is_catching_up(self, before: int) -> bool:
+        """Whether the reply earns another wait. It had `before` bytes when the last one began."""
+        return False
 
     async def hang_up(self) -> None:
         await self._stop("hung-up", "")

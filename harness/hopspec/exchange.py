@@ -11,6 +11,7 @@ from hopspec.results import Leg, Message, Transcript
 from hopspec.text import shorten
 from hopspec_mock import Reply, Request
 
+_PROGRESS = 4096  # Bytes in one wait.
 # A list answers one attempt after another, and its last reply stays.
 Answer = Reply | Callable[[Request], Reply] | Sequence[Reply]
 
@@ -75,6 +76,11 @@ class Exchange(Call):
     def forwarded(self) -> Request:
         """What the last upstream received."""
         return self.attempts[-1].request
+
+    def _is_catching_up(self, before: int) -> bool:
+        """A gateway that writes a long reply in tiny pieces is slow, not wrong. Keep-alives are too few to count."""
+        sent = len(self.forwarded.sent.body) if self.attempts else 0
+        return before + _PROGRESS <= len(self._received) < 2 * sent
 
     def transcript(self) -> Transcript:
         return Transcript(self.leg(), [attempt.leg() for attempt in self.attempts[:8]])
