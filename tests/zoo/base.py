@@ -51,15 +51,16 @@ def frame_of(event):
 
 
 def with_model(raw, model):
-    """Replaces the top-level `model` value, and no other byte."""
+    """Replaces each top-level `model` value, and no other byte."""
     text, decode, gap = raw.decode(), json.JSONDecoder().raw_decode, re.compile(r"[\s,:]*")
-    at = text.index("{") + 1
-    while True:
-        key, at = decode(text, gap.match(text, at).end())
+    at, name = text.index("{") + 1, json.dumps(model)
+    while text[(at := gap.match(text, at).end())] != "}":
+        key, at = decode(text, at)
         start = gap.match(text, at).end()
         _, at = decode(text, start)
         if key == "model":
-            return (text[:start] + json.dumps(model) + text[at:]).encode()
+            text, at = text[:start] + name + text[at:], start + len(name)
+    return text.encode()
 
 
 def end_to_end(headers, dropped):
@@ -102,6 +103,8 @@ class Gateway:
 
     async def handle(self, request):
         try:
+            if (request.method, request.path) == ("GET", "/v1/models"):
+                return self.models(request)
             return await self.forward(await self.admit(request))
         except Refusal as refusal:
             error = {"message": refusal.message, "type": "gateway_error", "param": None, "code": refusal.code}
@@ -118,6 +121,12 @@ class Gateway:
         if not isinstance(body.get("model"), str) or body["model"] not in self.routes:
             raise Refusal(404, "No such model.", "model_not_found")
         return Turn(request, path, raw, body, self.routes[body["model"]], key)
+
+    def models(self, request):
+        self.authenticate(request)
+        if "client_version" in request.query:
+            return web.json_response({"models": [{"slug": name} for name in self.routes]})
+        return web.json_response({"object": "list", "data": [{"id": name} for name in self.routes]})
 
     def authenticate(self, request):
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
@@ -180,6 +189,8 @@ class Gateway:
         return end_to_end(reply.headers, CREDENTIALS | ENTITY | {"openai-model", "location"})
 
     async def relay(self, turn, reply):
+        if reply.status == 200 and reply.content_type == "text/html":
+            raise aiohttp.ClientPayloadError("a web page")
         if reply.status != 200 or reply.content_type != "text/event-stream":
             body = self.reply_body(turn, reply, await reply.read())
             return web.Response(status=reply.status, headers=self.reply_headers(turn, reply), body=body)

@@ -43,6 +43,7 @@ def _check(exchange: Exchange, setting: Setting) -> Iterator[Violation]:
                 exchange, attempt, transparent=setting.transparent, renamed=setting.renamed
             )
     yield from outcome.check_own_error(exchange)
+    yield from outcome.check_retries(exchange)
     yield from _check_answer(exchange, attempts[-1], setting)
 
 
@@ -70,18 +71,19 @@ def _check_answer(exchange: Exchange, last: Attempt, setting: Setting) -> Iterat
         )
     elif not 200 <= (sent.status or 0) < 300:
         if exchange.terms.compare and exchange.end != "hung-up":
-            yield from outcome.check_error(exchange, last, transparent=setting.transparent and native)
+            yield from outcome.check_error(exchange, transparent=setting.transparent and native)
     elif native and last.request.method != "WS":
-        yield from Relay(exchange, sent, setting.transparent, setting.renamed).check()
-    elif (
-        exchange.terms.compare
-        and exchange.path == "/responses"
-        and exchange.ok
-        and exchange.end == "complete"
-    ):
-        # The gateway wrote this reply itself, so all of it is the gateway's doing.
-        if sent.end == "complete" or exchange.completed:
-            yield from lifecycle(exchange.body, bool(exchange.events), exchange)
+        yield from Relay(exchange, sent, setting.transparent, setting.renamed).check(
+            may_give_up="timeouts" in setting.lane.shape.route
+        )
+    elif _is_own_reply(exchange) and (sent.end == "complete" or exchange.completed):
+        yield from lifecycle(exchange.body, bool(exchange.events), exchange)
+
+
+def _is_own_reply(exchange: Exchange) -> bool:
+    """Off a native route the gateway writes the reply itself, so all of it is the gateway's doing."""
+    finished = exchange.ok and exchange.end == "complete"
+    return finished and exchange.terms.compare and exchange.path == "/responses"
 
 
 def _is_native(exchange: Exchange, attempt: Attempt) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
 from hopspec.checks.jsondiff import parse_object
+from hopspec.checks.outcome import ENCODING_TRUE
 from hopspec.client import header
 from hopspec.exchange import Attempt, Exchange
 from hopspec.plan import Lane
@@ -11,6 +12,7 @@ from hopspec.requirements import Requirement, breaks, degraded, must, should, wo
 from hopspec.results import Violation
 from hopspec.text import one_line
 from hopspec.traffic import LITE_HEADER
+from hopspec_wire.codings import CodingError
 
 CLIENT_KEY_STAYS = must(
     "secrets/client-key-stays",
@@ -84,7 +86,7 @@ METADATA_KEPT = should(
     sdk=degraded("`_request_id` and the rate-limit headers are missing."),
     fix="Relay the upstream's end-to-end headers, on streams and on JSON replies.",
 )
-MODEL_HEADER = must(
+MODEL_HEADER = should(
     "headers/model-not-revealed",
     "An `openai-model` reply header names the model that the client asked for, or is left out.",
     source="Codex 0.177.4, observed",
@@ -92,9 +94,26 @@ MODEL_HEADER = must(
     sdk=works(),
     fix="When mapping models, rewrite `openai-model` to the client's name, or remove it.",
 )
+HOST_REPLACED = must(
+    "headers/host-replaced",
+    "The upstream is called with its own name in `Host`, not with the gateway's.",
+    source="RFC 9110, section 7.2",
+    codex=breaks("A vendor's front end does not know the name, and answers 403, 404 or 421."),
+    sdk=breaks("A vendor's front end does not know the name, and answers 403, 404 or 421."),
+    fix="Leave `Host` out when copying the client's headers.",
+)
+ENCODING_ACCEPTED = must(
+    "headers/encoding-accepted",
+    "A reply is compressed only in a coding that the client offered.",
+    source="Codex 0.136.0, observed: it sends no `Accept-Encoding`, and decodes nothing",
+    codex=breaks("It cannot read the reply, and sends the turn again."),
+    sdk=breaks("The call raises a decoding error, or yields no events."),
+    fix="Offer the upstream only what the client offered, or decompress its reply.",
+)
 
 _CONNECTION = ("keep-alive", "proxy-authorization", "proxy-authenticate", "proxy-connection", "te", "upgrade")
-_SESSION = ("session-id", "session_id", "thread-id", "conversation_id", "x-session-id", LITE_HEADER)
+SESSION_HEADERS = ("session-id", "session_id", "thread-id", "conversation_id", "x-session-id")
+_SESSION = (*SESSION_HEADERS, LITE_HEADER)
 _IDENTITY = ("originator", "version", "openai-beta", "x-codex-", "x-openai-")
 _METADATA = ("x-request-id", "x-ratelimit-", "x-codex-primary", "x-codex-secondary", "x-codex-credits")
 Pairs = Sequence[tuple[str, str]]
@@ -136,6 +155,11 @@ def check_request_headers(exchange: Exchange, attempt: Attempt, *, native: bool)
     """`native`: the upstream speaks the client's protocol, so the client's headers mean something to it."""
     sent, received = exchange.request_headers, attempt.request.headers
     yield from _check_crossing(sent, received, "cookie", "upstream")
+    if (host := header(received, "host")) == urlsplit(exchange.url).netloc:
+        yield Violation.of(HOST_REPLACED, "The upstream got the gateway's `Host`.", where="host", actual=host)
+    if isinstance(attempt.request.unreadable, CodingError):
+        message = f"The upstream could not decode the request: {attempt.request.unreadable}."
+        yield Violation.of(ENCODING_TRUE, message, detail="request")
     if not native or attempt.request.method == "WS":
         return
     # Turn state is left out here: it may be sent only to the upstream that issued it.
@@ -149,22 +173,33 @@ def check_request_headers(exchange: Exchange, attempt: Attempt, *, native: bool)
 def check_reply_headers(exchange: Exchange, attempt: Attempt, *, native: bool) -> Iterator[Violation]:
     sent = attempt.request.sent
     yield from _check_crossing(sent.headers, exchange.headers, "set-cookie", "client")
-    asked = (
-        (parse_object(exchange.request_body) or {}).get("model") if exchange.header("openai-model") else None
-    )
-    if asked and (named := exchange.header("openai-model") or "").lower() != str(asked).lower():
-        message = "The client is told that another model answered."
-        yield Violation.of(
-            MODEL_HEADER, message, where="openai-model", expected=str(asked), actual=one_line(named)
-        )
-    if (
-        native
-        and exchange.ok
-        and exchange.status == sent.status
-        and exchange.head_at > attempt.request.received_at
-    ):
+    yield from _check_model(exchange)
+    yield from _check_coding(exchange)
+    if native and exchange.ok and exchange.status == sent.status and not _early(exchange, attempt):
         names = [name.lower() for name, _ in sent.headers if name.lower().startswith(_METADATA)]
         yield from _check_kept(METADATA_KEPT, names, sent.headers, exchange.headers, "client")
+
+
+def _early(exchange: Exchange, attempt: Attempt) -> bool:
+    """Whether the client's head may have gone out before the upstream's, as it does with a keep-alive."""
+    return exchange.head_at < attempt.request.received_at or exchange.body.startswith(b":")
+
+
+def _check_model(exchange: Exchange) -> Iterator[Violation]:
+    if named := exchange.header("openai-model"):
+        asked = str((parse_object(exchange.request_body) or {}).get("model", named))
+        if named.lower() != asked.lower():
+            message = "The client is told that another model answered."
+            evidence = {"where": "openai-model", "expected": asked, "actual": one_line(named)}
+            yield Violation.of(MODEL_HEADER, message, **evidence)
+
+
+def _check_coding(exchange: Exchange) -> Iterator[Violation]:
+    coding = (exchange.header("content-encoding") or "identity").lower()
+    offered = header(exchange.request_headers, "accept-encoding") or ""
+    if coding not in ("identity", *_parts(offered)):
+        message = f"The reply is in `{one_line(coding)}`, which the client did not offer."
+        yield Violation.of(ENCODING_ACCEPTED, message, where="content-encoding")
 
 
 def _check_crossing(sent: Pairs, received: Pairs, cookie: str, side: str) -> Iterator[Violation]:

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from hopspec.checks.jsondiff import parse_object
-from hopspec.checks.reply_meaning import Said
+from hopspec.checks.said import Said
+from hopspec.client import header
 from hopspec.exchange import Attempt, Exchange
 from hopspec.requirements import breaks, degraded, must, should, works
 from hopspec.results import Violation
 from hopspec.text import one_line
+from hopspec_mock import Sent
 
 NO_SPLICE = must(
     "failover/no-splice",
@@ -91,12 +93,46 @@ CUT_CLOSED = should(
     sdk=degraded("The caller gets a parse error, or nothing, in place of the cause."),
     fix="Relay whole frames only, and remember the response id and the last sequence number.",
 )
+FAILURE_SHOWS = must(
+    "errors/failure-shows",
+    "When the upstreams fail, the client gets a failure soon, and one that it may retry.",
+    source="Codex 0.177.4 and openai-python 3.77.0, observed: both retry a 5xx, and neither retries a 400",
+    codex=breaks("It waits for five minutes, or gives up on a turn that a retry would have saved."),
+    sdk=breaks("The call hangs, yields nothing, or raises `BadRequestError` for a good request."),
+    fix="After the last upstream, relay its error or answer 502.",
+)
+WAIT_HINT_KEPT = must(
+    "errors/retry-after-kept",
+    "When the upstreams answer 429 with `Retry-After`, the client gets a `Retry-After` too.",
+    source="Codex 0.177.4, observed: a 429 is fatal unless it has this header",
+    codex=breaks("The turn fails where a short wait would have saved it."),
+    sdk=degraded("It retries too early, and uses up its attempts."),
+    fix="Relay the headers of an error reply, as those of any other.",
+)
+WAITS_AS_TOLD = should(
+    "failover/honours-retry-after",
+    "An upstream that answered with `Retry-After` is not sent the same request before that time.",
+    source="RFC 9110, section 10.2.3",
+    codex=works("Works, but the account is limited for longer."),
+    sdk=works("Works, but the account is limited for longer."),
+    fix="Go to the next upstream, or wait as long as the header says.",
+)
+FEW_ATTEMPTS = should(
+    "failover/few-attempts",
+    "One request causes at most ten attempts.",
+    source="An attempt that got no answer may have been run and billed, and Codex itself retries 30 times",
+    codex=degraded("Its own retries multiply the gateway's."),
+    sdk=degraded("Its own retries multiply the gateway's."),
+    fix="Bound the attempts of a request, whatever kind of failure they meet.",
+)
 
 _OPENING = ("response.created", "response.queued", "response.in_progress")
+_REFUSALS = (400, 413, 422)
+_MOST_ATTEMPTS = 10
 
 
 def check_attempts(exchange: Exchange, *, transparent: bool) -> Violation | None:
-    attempts = exchange.attempts
+    """An attempt that should not have been made, after which the reply cannot be compared with any one."""
     # A gateway that re-encodes may have sent opening events of its own, and can go on from them.
     shown = [
         when
@@ -104,7 +140,7 @@ def check_attempts(exchange: Exchange, *, transparent: bool) -> Violation | None
         if str(event.get("type")).startswith("response.") and (transparent or event["type"] not in _OPENING)
     ]
     starts = len(exchange.of_type("response.created"))
-    for earlier, later in pairwise(attempts):
+    for earlier, later in pairwise(exchange.attempts):
         names = f"upstream {earlier.label.upper()}", f"upstream {later.label.upper()}"
         if earlier.request.sent.status != 200:
             continue
@@ -112,46 +148,92 @@ def check_attempts(exchange: Exchange, *, transparent: bool) -> Violation | None
             message = f"The client had events from {names[0]}, and the request was then sent to {names[1]}."
             return Violation.of(NO_SPLICE, message, actual=exchange.summary())
         if earlier.request.sent.end == "complete" and _answered(earlier):
-            return Violation.of(
-                ANSWERED_ONCE, f"After {names[0]} had answered, the request was sent to {names[1]}."
-            )
+            message = f"Although {names[0]} answered, the request was also sent to {names[1]}."
+            return Violation.of(ANSWERED_ONCE, message)
     return None
 
 
 def _answered(attempt: Attempt) -> bool:
+    """A reply in another form than the one asked for may be taken for a failure."""
     said = Said.read(attempt.request.sent.body)
-    return said.ending in ("completed", "incomplete") and bool(said.response and said.response.get("id"))
+    as_asked = said.streamed == (attempt.request.json.get("stream") is True)
+    return as_asked and said.ending in ("completed", "incomplete") and "output" in (said.response or {})
 
 
-def check_error(exchange: Exchange, attempt: Attempt, *, transparent: bool) -> Iterator[Violation]:
+def check_retries(exchange: Exchange) -> Iterator[Violation]:
+    attempts = exchange.attempts
+    if len(attempts) > _MOST_ATTEMPTS:
+        yield Violation.of(FEW_ATTEMPTS, f"One request caused {len(attempts)} attempts.")
+    for earlier, later in pairwise(sorted(attempts, key=lambda attempt: attempt.label)):
+        gap, asked = later.request.received_at - earlier.request.received_at, _wait_of(earlier.request.sent)
+        if earlier.label == later.label and gap < asked * 0.9:
+            message = f"Upstream {later.label.upper()} asked for {asked} s, and was called after {gap:.1f} s."
+            yield Violation.of(WAITS_AS_TOLD, message)
+            return
+
+
+def _wait_of(sent: Sent) -> int:
+    hint = header(sent.headers, "retry-after") or ""
+    return int(hint) if hint.isdecimal() and sent.status in (429, 503) else 0
+
+
+def check_error(exchange: Exchange, *, transparent: bool) -> Iterator[Violation]:
     """The last attempt was refused or got no answer."""
-    sent = attempt.request.sent
+    attempts = exchange.attempts
+    last = attempts[-1].request.sent
+    told = f"HTTP {last.status}" if last.status else "no answer"
+    message = f"The upstream gave {told}, and the client got {exchange.summary()}."
     if exchange.completed or (exchange.ok and not exchange.events and exchange.end == "complete"):
-        told = f"HTTP {sent.status}" if sent.status else "no answer"
-        yield Violation.of(
-            NO_FALSE_SUCCESS, f"The upstream gave {told}, and the client got {exchange.summary()}."
-        )
-    elif sent.status in (400, 413, 422) and sent.end == "complete":
-        yield from _check_refusal(exchange, attempt, transparent)
+        yield Violation.of(NO_FALSE_SUCCESS, message)
+    elif refusal := _deciding_refusal(exchange):
+        yield from _check_refusal(exchange, refusal, transparent)
+    elif exchange.end == "timeout" and last.end not in ("open", "hung-up"):
+        yield Violation.of(FAILURE_SHOWS, message, detail="hangs")
+    elif exchange.ok and exchange.end == "complete" and not (exchange.error or exchange.terminal):
+        yield Violation.of(FAILURE_SHOWS, message, detail="silent")
+    elif exchange.status == 400 and all((each.request.sent.status or 500) >= 500 for each in attempts):
+        yield Violation.of(FAILURE_SHOWS, message, detail="final")
+    elif exchange.status >= 400 and all(_is_limited(each.request.sent) for each in attempts):
+        yield from _check_wait_hint(exchange, last)
+
+
+def _deciding_refusal(exchange: Exchange) -> Attempt | None:
+    """A fallback's refusal may be particular to it, so the client may get the error that came before."""
+    for attempt in exchange.attempts:
+        sent = attempt.request.sent
+        if sent.status in _REFUSALS and sent.end == "complete":
+            return attempt
+        if sent.status == exchange.status and not exchange.ok:
+            break
+    return None
+
+
+def _is_limited(sent: Sent) -> bool:
+    return sent.status == 429 and _wait_of(sent) > 0
+
+
+def _check_wait_hint(exchange: Exchange, sent: Sent) -> Iterator[Violation]:
+    if not exchange.header("retry-after"):
+        message = f"The client got HTTP {exchange.status} with no `Retry-After`."
+        evidence = {"where": "retry-after", "expected": str(_wait_of(sent)), "actual": "(absent)"}
+        yield Violation.of(WAIT_HINT_KEPT, message, **evidence)
 
 
 def _check_refusal(exchange: Exchange, attempt: Attempt, transparent: bool) -> Iterator[Violation]:
     sent = attempt.request.sent
     # After an early keep-alive the status is fixed at 200, and the error can only come as an event.
     if exchange.status != sent.status and not (exchange.ok and exchange.error):
-        message = f"The upstream refused with {sent.status}, and the client got {exchange.summary()}."
-        yield Violation.of(
-            CLIENT_ERROR_KEPT,
-            message,
-            detail="status",
-            expected=str(sent.status),
-            actual=str(exchange.status),
-        )
+        who = f"Upstream {attempt.label.upper()}"
+        message = f"{who} refused with {sent.status}, and the client got {exchange.summary()}."
+        evidence = {"expected": str(sent.status), "actual": str(exchange.status)}
+        yield Violation.of(CLIENT_ERROR_KEPT, message, detail="status", **evidence)
         return
     error = (parse_object(sent.body) or {}).get("error")
+    if not isinstance(error, dict):
+        return
     names = ("code", "message", "param", "type") if transparent and not exchange.ok else ("code", "message")
-    for name in names if isinstance(error, dict) else ():
-        before, after = error.get(name), exchange.error.get(name)  # type: ignore[union-attr]
+    for name in names:
+        before, after = error.get(name), exchange.error.get(name)
         quotes_key = attempt.endpoint.key and attempt.endpoint.key in str(before)
         wrapped = name == "message" and str(before) in str(after)
         if before is not None and before != after and not (quotes_key or wrapped):
@@ -161,10 +243,9 @@ def _check_refusal(exchange: Exchange, attempt: Attempt, transparent: bool) -> I
 
 
 def check_own_error(exchange: Exchange) -> Iterator[Violation]:
-    relayed = any(
-        attempt.request.sent.body == exchange.body for attempt in exchange.attempts if exchange.body
-    )
-    own = exchange.status >= 400 and exchange.end == "complete" and not relayed and exchange.method != "HEAD"
-    if own and not isinstance(exchange.error.get("message"), str):
+    if exchange.status < 400 or exchange.end != "complete" or exchange.method == "HEAD":
+        return
+    relayed = exchange.body and any(each.request.sent.body == exchange.body for each in exchange.attempts)
+    if not relayed and not isinstance(exchange.error.get("message"), str):
         message = f"The body of the gateway's own {exchange.status} has no `error.message`."
         yield Violation.of(ERROR_SHAPE, message, actual=one_line(exchange.body) or "(empty)")

@@ -1,0 +1,72 @@
+"""What becomes of the upstream's work when the client hangs up."""
+
+from hopspec import Hop, degraded, scenario, should
+from hopspec.checks.outcome import DELIVERED
+from hopspec_mock import Gate, Reply
+from hopspec_mock.reply import Position
+from hopspec_scenarios.gateway.calls import DELTA, STREAM, WORDS, Call, by_call, leave, must_reach, reaches
+
+CANCELS = should(
+    "cancel/upstream-closed",
+    "When the client hangs up, the upstream's connection is closed, and no other attempt is made.",
+    source="Closing the connection is the only way to stop a generation, and Codex does so on each interruption",
+    codex=degraded("An interrupted turn runs to its end, and is paid for."),
+    sdk=degraded("A cancelled call runs to its end, and is paid for."),
+    fix="Watch the client's connection also while waiting, and abort the upstream request when it closes.",
+)
+
+NOTICE = 3  # Seconds. Only a gateway that has already failed makes anybody wait this long.
+ENDLESS = Reply("word " * 100, deltas=100).pace(0.04).stall(-1)
+
+
+async def expect_closed(hop: Hop) -> None:
+    exchange = hop.exchanges[-1]
+    asked = exchange.attempts
+    closed = await hop.within(asked[-1].request.finished(), NOTICE)
+    hop.require(closed, f"The upstream's connection was still open {NOTICE} s after the client had left.")
+    await hop.send({"input": "Who is next?"}, WORDS, client="sdk", may_refuse=True)
+    hop.expect(len(exchange.attempts) == len(asked), "The request was sent again after the client had left.")
+
+
+@scenario("cancel/mid-stream", CANCELS)
+async def mid_stream(hop: Hop) -> None:
+    """The client leaves after the first delta of a stream that goes on."""
+    gate = Gate()
+    exchange = STREAM.open(hop, ENDLESS.wait(DELTA, gate), "Go on and on.", marker="Go on and on.")
+    await must_reach(hop, exchange, gate)
+    await leave(exchange, gate, DELTA)
+    gate.open()
+    await expect_closed(hop)
+
+
+SILENCES: dict[str, Position] = {
+    "stream-before-headers": "before-headers",
+    "stream-after-text": DELTA,
+    "json": "before-headers",
+    "compact": "before-headers",
+}
+
+
+@by_call("cancel/while-waiting", CANCELS, SILENCES)
+async def while_waiting(hop: Hop, call: Call, at: Position) -> None:
+    """The client leaves while the upstream is silent, so no failed write tells the gateway."""
+    gate = Gate()
+    exchange = call.open(hop, WORDS.wait(at, gate), "Think hard.", marker="Think hard.")
+    await must_reach(hop, exchange, gate)
+    await (leave(exchange, gate, DELTA) if at == DELTA else exchange.hang_up())
+    await expect_closed(hop)
+
+
+@scenario("cancel/spares-others", DELIVERED)
+async def spares_others(hop: Hop) -> None:
+    """One of two streams of a session is cancelled. The other runs to its end."""
+    stays, goes = Gate(), Gate()
+    staying = STREAM.open(hop, WORDS.wait(DELTA, stays), "I stay.", marker="I stay.")
+    await must_reach(hop, staying, stays)
+    going = STREAM.open(hop, WORDS.wait(DELTA, goes), "I go.", marker="I go.")
+    await leave(going, goes, DELTA)
+    goes.open()
+    if await reaches(going, goes):
+        await hop.within(going.forwarded.finished())
+    stays.open()
+    await hop.finish(staying)
