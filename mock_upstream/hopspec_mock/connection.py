@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from hopspec_mock.server import MockServer
     from hopspec_mock.websocket import Session
 
+MAX_HEAD_BYTES = 1 << 20
+MAX_QUEUED_REQUESTS = 1000
 _SIOCOUTQNSD = 0x894B  # Linux: the bytes in a socket's queue that have not been sent.
 _FLUSH_POLL = 0.002
 _WRITTEN = Layout([], True)
@@ -37,7 +39,7 @@ class Connection(asyncio.BufferedProtocol):
         self.server = server
         self.upstream: Upstream | None = None  # Whose reply or WebSocket is open.
         self._buffer = buffer
-        self._reader = Reader(number, self._go_on)
+        self._reader = Reader(number)
         self._waiting = self._reader.waiting
         self._size = 0
         self._session: Session | None = None
@@ -46,7 +48,7 @@ class Connection(asyncio.BufferedProtocol):
         self._steps: deque[Write | Action] = deque()
         self._pending: asyncio.TimerHandle | asyncio.Task[None] | None = None
         self._untaken = 0
-        self._resets_on_reuse = False
+        self._resets_on_reuse = self._is_refused = False
 
     @property
     def is_idle(self) -> bool:
@@ -82,28 +84,47 @@ class Connection(asyncio.BufferedProtocol):
     def buffer_updated(self, nbytes: int) -> None:
         if self._resets_on_reuse:
             return self._reset()
+        if self._is_refused:
+            return None
         self._size += nbytes
-        if self._size > MAX_REQUEST_BYTES:
-            return self._refuse(413, f"The request is larger than {MAX_REQUEST_BYTES} bytes.")
+        if self._size > MAX_REQUEST_BYTES or len(self._waiting) > MAX_QUEUED_REQUESTS:
+            return self._refuse_size()
         if self._session:
             self._waiting += ((each, True) for each in self._session.receive(bytes(self._buffer[:nbytes])))
         else:
             try:
                 self._reader.feed(self._buffer[:nbytes])
             except httptools.HttpParserError as error:
+                self._serve_waiting()  # What came whole before the fault is answered and journalled.
                 return self._refuse(400, f"This is not HTTP/1.1: {error}.")
+            if not self._waiting and not self._reader.has_body:
+                return self._check_head()
         return self._serve_waiting()
 
-    def _go_on(self) -> None:
-        if not self._request:
+    def _check_head(self) -> None:
+        """Act on what has come of a request whose body has not begun."""
+        if self._size > MAX_HEAD_BYTES:
+            self._refuse(431, f"The request's head is larger than {MAX_HEAD_BYTES} bytes.")
+        elif float(self._reader.header(b"content-length") or 0) > MAX_REQUEST_BYTES:
+            self._refuse_size()
+        elif self._reader.header(b"expect") == b"100-continue" and not self._request:
             self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
+    def _refuse_size(self) -> None:
+        self._refuse(413, f"The request is larger than {MAX_REQUEST_BYTES} bytes.")
+
     def _refuse(self, status: int, message: str) -> None:
+        if self._request or self._session or self.transport.is_closing():
+            return self.transport.close()
         body = dumps(items.error(message))
         headers = [("content-type", "application/json"), ("content-length", str(len(body)))]
-        if not self._request and not self._session:
-            self.transport.write(delivery.head_of(status, [*headers, ("connection", "close")]) + body)
-        self.transport.close()
+        self.transport.write(delivery.head_of(status, [*headers, ("connection", "close")]) + body)
+        # To close while the peer is still sending would reset it, and lose the answer (RFC 9112, 9.6).
+        self._is_refused = True
+        try:
+            self.transport.write_eof()
+        except OSError:  # The peer has gone already.
+            self.transport.abort()
 
     def _serve_waiting(self) -> None:
         while self._waiting and not self._request and not self.transport.is_closing():

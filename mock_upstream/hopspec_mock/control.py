@@ -1,7 +1,9 @@
 """The HTTP control API: scripts, gates and the journal for tests that are not written in Python."""
 
 import base64
+import contextlib
 import ipaddress
+import re
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -24,16 +26,21 @@ async def answer(server: "MockServer", request: Request, peer: str) -> Answer:
         status, document = 200, await _serve(server, request)
     except Refusal as refusal:
         status, document = refusal.reply.status, refusal.reply.problem or {}
-    except (ValueError, LookupError) as error:
+    except ValueError as error:
         status, document = 400, items.error(str(error))
     return Answer(Reply(status=status), "control", JSON, dumps(document))
 
 
 def _check_local(request: Request, peer: str) -> None:
     """The journal holds keys, so neither another machine nor a web page may read it."""
-    host = urlsplit(f"//{request.header('host') or peer}").hostname or ""
-    if not (_is_loopback(peer) and _is_loopback(host)) or request.header("origin"):
+    if not _is_loopback(peer) or is_from_a_page(request):
         raise Refusal("The control API answers only programs that call it on loopback.", status=403)
+
+
+def is_from_a_page(request: Request) -> bool:
+    """A page sends `Origin`, or else has pointed its own host name at loopback."""
+    host = urlsplit(f"//{request.header('host') or 'localhost'}").hostname or ""
+    return request.header("origin") is not None or not _is_loopback(host)
 
 
 def _is_loopback(host: str) -> bool:
@@ -58,17 +65,17 @@ async def _serve(server: "MockServer", request: Request) -> Json:
         case "DELETE", "upstream":
             server.remove(_find(server, name))
         case "POST", "refuse":
-            server.refuse(float(query.get("seconds", 1)))
+            server.refuse(_number(query, "seconds", 1))
         case "POST", "gates", gate:
             _find(server, name).gate(unquote(gate)).open()
         case "GET", "gates", gate:
             found = _find(server, name).gate(unquote(gate))
-            await found.reached(int(query.get("wait", 0)))
+            await found.reached(int(_number(query, "wait", 0)))
             return {"open": found.is_open, "arrivals": found.arrivals}
         case "GET", "requests":
             upstream = _find(server, name)
-            if "wait" in query:
-                await upstream.received(int(query["wait"]))
+            with contextlib.suppress(LookupError):  # That request has left the journal, so it has come.
+                await upstream.received(int(_number(query, "wait", 0)))
             return {"requests": [_entry(each) for each in upstream.requests]}
         case "GET", "stray":
             return {"requests": [_entry(each) for each in server.stray]}
@@ -77,6 +84,12 @@ async def _serve(server: "MockServer", request: Request) -> Json:
         case _:
             raise Refusal(f"The control API has no {request.method} {request.path}.", status=404)
     return {"ok": True}
+
+
+def _number(query: dict[str, str], name: str, default: float) -> float:
+    if name in query and not re.fullmatch(r"\d{0,9}\.?\d{1,9}", query[name]):
+        raise Refusal(f"`{name}` must be a number that is not negative.", param=name)
+    return float(query.get(name, default))
 
 
 def _find(server: "MockServer", name: str) -> Upstream:

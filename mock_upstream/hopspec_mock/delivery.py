@@ -137,6 +137,8 @@ def lay_out(answer: Answer, request: Request, *, on_socket: bool = True) -> Layo
     open_ended = any(action.at == "end" or action.cut == "end" for action in reply.actions)
     chunked = (answer.is_stream or open_ended) and not reply.length_error
     headers = headers_of(answer, None if chunked else max(length + reply.length_error, 0))
+    if request.version != "1.1":  # HTTP/1.0 has no chunks: a body with no length ends with the connection.
+        headers = [(name, value) for name, value in headers if name != "transfer-encoding"]
     declared = {name.lower(): value for name, value in headers}
     chunked = "transfer-encoding" in declared
     if request.method == "HEAD" or reply.status in (204, 304):

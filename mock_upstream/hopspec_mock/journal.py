@@ -71,6 +71,7 @@ class Request:
         "sent",
         "target",
         "unreadable",
+        "version",
     )
 
     def __init__(
@@ -78,6 +79,7 @@ class Request:
     ) -> None:
         self.method = method
         self.target = target
+        self.version = "1.1"
         self.path = target.partition("?")[0]
         self.raw_headers = headers
         self.raw_body = self.body = raw_body

@@ -1,7 +1,6 @@
 """Cuts the bytes of a connection into HTTP requests."""
 
 from collections import deque
-from collections.abc import Callable
 
 import httptools
 
@@ -13,21 +12,30 @@ _FRAMING = (b"content-length", b"transfer-encoding", b"connection")
 class Reader:
     """`waiting` gets each whole request, and whether the connection may be used after it."""
 
-    def __init__(self, connection: int, go_on: Callable[[], None]) -> None:
-        """`go_on` is called when a peer waits for leave to send its body."""
+    def __init__(self, connection: int) -> None:
         self.waiting: deque[tuple[Request, bool]] = deque()
-        self._connection, self._go_on = connection, go_on
+        self._connection = connection
         self._parser = httptools.HttpRequestParser(self)
         self._target = b""
         self._headers: RawHeaders = []
         self._body: list[bytes] = []
+
+    @property
+    def has_body(self) -> bool:
+        """Whether the body of the unfinished request has begun."""
+        return bool(self._body)
+
+    def header(self, name: bytes) -> bytes:
+        """A header of the unfinished request in lower case, or nothing if it has not come."""
+        pairs = zip(self._headers[::2], self._headers[1::2], strict=True)
+        return next((value.lower() for given, value in pairs if given.lower() == name), b"")
 
     def feed(self, data: memoryview) -> None:
         """Raises `httptools.HttpParserError`."""
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
-            if self.waiting[-1][0].method != "GET":
+            if self.waiting[-1][0].method not in ("GET", "CONNECT"):
                 self._decline_upgrade(self.waiting.pop()[0])
                 self.feed(data[upgrade.args[0] :])
 
@@ -48,14 +56,14 @@ class Reader:
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._headers += (name, value)
-        if value == b"100-continue":
-            self._go_on()
 
     def on_body(self, body: bytes) -> None:
         self._body.append(body)
 
     def on_message_complete(self) -> None:
-        method, target = self._parser.get_method().decode(), self._target.decode("latin-1")
+        parser = self._parser
+        method, target = parser.get_method().decode(), self._target.decode("latin-1")
         request = Request(method, target, self._headers, b"".join(self._body), self._connection)
-        self.waiting.append((request, self._parser.should_keep_alive()))
+        request.version = parser.get_http_version()
+        self.waiting.append((request, parser.should_keep_alive() and request.version == "1.1"))
         self._target, self._headers, self._body = b"", [], []

@@ -1,17 +1,18 @@
 """Relays requests to a real upstream, and records its replies."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from itertools import chain
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from hopspec_mock.control import is_from_a_page
 from hopspec_mock.journal import MAX_REQUEST_BYTES, Request
-from hopspec_mock.recording import Recording, Take, secrets_in
+from hopspec_mock.recording import Recording, Take
 from hopspec_wire import items
 
 MAX_REPLY_BYTES = 64 << 20
@@ -23,7 +24,8 @@ _NOT_RELAYED = _PER_HOP | {"content-encoding"}  # Replies are decoded, so that t
 class Recorder:
     def __init__(self, url: str, recording: Recording, key: str | None, log: Callable[[str], None]) -> None:
         self._url, self._recording, self._key, self._log = URL(url), recording, key, log
-        recording.secrets |= secrets_in([("key", key or ""), *self._url.query.items()])
+        recording.credentials.learn([("key", key or ""), *self._url.query.items()])
+        recording.credentials.learn_opaque(self._url.path)
 
     @asynccontextmanager
     async def serving(self, host: str, port: int) -> AsyncIterator[int]:
@@ -32,7 +34,8 @@ class Recorder:
             timeout=aiohttp.ClientTimeout(sock_connect=30),
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("user-agent", "content-type", "accept"),
-            trust_env=True,
+            # Not `trust_env`, which would also send a password from ~/.netrc.
+            proxy=None if proxy_bypass(self._url.host or "") else getproxies().get(self._url.scheme),
         )
         server = web.Server(self._relay, handler_cancellation=True, auto_decompress=False, access_log=None)
         runner = web.ServerRunner(server, shutdown_timeout=0.1)
@@ -49,24 +52,30 @@ class Recorder:
             return _refusal(426, "WebSocket is not recorded; use HTTP.")
         if not incoming.rel_url.raw_path.startswith("/v1/") or "/.." in incoming.path:
             return _refusal(404, "The recorder serves only paths under /v1/.")
-        if self._key and "origin" in incoming.headers:
-            return _refusal(403, "A web page may not spend the recorder's key.")
         body = await incoming.clone(client_max_size=MAX_REQUEST_BYTES).read()
         request = Request(incoming.method, incoming.raw_path, [*chain(*incoming.raw_headers)], body)
+        if self._key and is_from_a_page(request):
+            return _refusal(403, "A web page may not spend the recorder's key.")
         take = self._recording.begin(request)
         try:
             answered = await self._send(request, incoming.rel_url)
         except (aiohttp.ClientError, TimeoutError) as error:
             problem = f"the upstream did not answer ({type(error).__name__})"
-            self._log(f"{request.method} {request.path}: {problem}; not recorded")
+            self._tell(request, f"{problem}; not recorded")
             return _refusal(502, f"The recorder says: {problem}.")
-        take.waited("before-headers", time.monotonic() - request.received_at)
+        take.reached("before-headers")
         try:
             async with answered:
                 return await _copy(answered, incoming, take)
         finally:
-            self._recording.save(take)
-            self._log(f"{request.method} {request.path}: {take.status}, {len(take.body)} bytes")
+            self._tell(request, f"{take.status}, {len(take.body)} bytes")
+            try:
+                self._recording.save(take)
+            except OSError as error:
+                self._log(f"cannot write {self._recording.path}: {error.strerror}; it will be tried again")
+
+    def _tell(self, request: Request, outcome: str) -> None:
+        self._log(f"{request.method} {self._recording.credentials.masked_text(request.path)}: {outcome}")
 
     async def _send(self, request: Request, target: URL) -> aiohttp.ClientResponse:
         headers = [(name, value) for name, value in request.headers if name.lower() not in _NOT_SENT_ON]
@@ -96,10 +105,8 @@ async def _copy(
     outgoing = web.StreamResponse(status=take.status, headers=take.headers)
     try:
         await outgoing.prepare(incoming)
-        since = time.monotonic()
         async for data in answered.content.iter_any():
-            take.waited(len(take.body), (now := time.monotonic()) - since)
-            since = now
+            take.reached(len(take.body))
             take.body += data
             if len(take.body) > MAX_REPLY_BYTES:
                 raise aiohttp.ClientPayloadError("the reply is too large to record")

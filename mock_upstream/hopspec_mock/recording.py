@@ -3,31 +3,18 @@
 import base64
 import glob
 import re
-from collections.abc import Iterable
+import time
 from pathlib import Path
 from urllib.parse import parse_qsl
 
 import yaml
 
+from hopspec_mock.credentials import SENSITIVE, Credentials
 from hopspec_mock.journal import Request
 from hopspec_mock.scriptfile import FORMAT
 from hopspec_wire.jsontext import Json
 
-MIN_GAP = 0.005  # Shorter waits are the network's noise.
-MIN_SECRET = 8  # A shorter key, such as "x", is a placeholder, and masking it would spoil the text.
-_SENSITIVE = re.compile(
-    r"auth|cookie|api.?key|(?:^|[-_])(?:key|token|sig)$|secret|password|credential|signature|account|organization"
-    r"|project",
-    re.IGNORECASE,
-)
-
-
-def secrets_in(pairs: Iterable[tuple[str, str]]) -> set[str]:
-    """The values of headers or query parameters that may be credentials."""
-    values = [value for name, value in pairs if _SENSITIVE.search(name)]
-    return {
-        word for value in values for word in (value, *re.split(r"[ ;=]+", value)) if len(word) >= MIN_SECRET
-    }
+MIN_GAP = 0.005  # Shorter waits are added to the next.
 
 
 class Take:
@@ -42,32 +29,29 @@ class Take:
         self.body = bytearray()
         self.timing: list[list[int | str | float]] = []
         self.cut: Json | None = None
+        self._since = request.received_at
 
-    def waited(self, at: int | str, seconds: float) -> None:
-        if seconds >= MIN_GAP:
-            self.timing.append([at, round(seconds, 3)])
+    def reached(self, at: int | str) -> None:
+        """Note how long the upstream took to go on from this position."""
+        if (now := time.monotonic()) - self._since >= MIN_GAP:
+            self.timing.append([at, round(now - self._since, 3)])
+            self._since = now
 
-    def step(self, secrets: Iterable[str]) -> Json:
-        def masked(data: bytes) -> bytes:
-            for secret in sorted(secrets, key=len, reverse=True):
-                raw = secret.encode()
-                data = data.replace(raw, b"*" * len(raw))  # The same length, so that offsets hold.
-            return data
-
-        kept = {name.lower() for name, _ in self.headers if not _SENSITIVE.search(name)}
-        headers = [
-            *(
-                [name, masked(value.encode()).decode()]
-                for name, value in self.headers
-                if name.lower() in kept
-            ),
-            *([name, None] for name in ("content-type", "x-request-id") if name not in kept),
+    def step(self, credentials: Credentials) -> Json:
+        kept = [
+            [name, credentials.masked_text(value)]
+            for name, value in self.headers
+            if not SENSITIVE.search(name)
         ]
+        names = {name.lower() for name, _ in kept}
         step: Json = {
-            "when": {name: masked(value.encode()).decode() for name, value in self.when.items()},
+            "when": {name: credentials.masked_text(value) for name, value in self.when.items()},
             "status": self.status,
-            "headers": headers,
-            "body": _readable(masked(bytes(self.body))),
+            "headers": [
+                *kept,
+                *([name, None] for name in ("content-type", "x-request-id") if name not in names),
+            ],
+            "body": _readable(credentials.masked(bytes(self.body))),
         }
         return step | {name: value for name, value in (("timing", self.timing), ("cut", self.cut)) if value}
 
@@ -94,21 +78,25 @@ class Recording:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.secrets: set[str] = set()
+        self.credentials = Credentials()
+        self.is_written = True
         self._steps: dict[Take, str] = {}
 
     def __len__(self) -> int:
         return sum(map(bool, self._steps.values()))
 
     def begin(self, request: Request) -> Take:
-        self.secrets |= secrets_in([*request.headers, *parse_qsl(request.target.partition("?")[2])])
+        self.credentials.learn([*request.headers, *parse_qsl(request.target.partition("?")[2])])
         take = Take(request)
         self._steps[take] = ""
         return take
 
     def save(self, take: Take) -> None:
+        """Raises OSError as `write` does."""
+        for value in (value for name, value in take.headers if SENSITIVE.search(name)):
+            self.credentials.learn_opaque(value)
         text = yaml.dump(
-            [take.step(self.secrets)],
+            [take.step(self.credentials)],
             Dumper=_Dumper,
             allow_unicode=True,
             sort_keys=False,
@@ -116,11 +104,18 @@ class Recording:
             width=1 << 30,
         )
         self._steps[take] = text.removesuffix("...\n")
-        self._write()
+        take.body.clear()
+        self.write()
 
-    def _write(self) -> None:
+    def write(self) -> None:
+        """Raises OSError. The file then stays as it was, and the steps are kept for another try."""
+        self.is_written = False
         steps = "".join(self._steps.values())
         head = f"format: {FORMAT}\nstrict: true\nwebsocket: false\nsteps:\n"
         draft = self.path.with_name(f".{self.path.name}.part")
-        draft.write_bytes((head + steps).encode())
-        draft.replace(self.path)
+        try:
+            draft.write_bytes((head + steps).encode())
+            draft.replace(self.path)
+        finally:
+            draft.unlink(missing_ok=True)
+        self.is_written = True

@@ -247,8 +247,16 @@ class Reply:
 
     def stall(self, at: Position, seconds: float | None = None) -> Self:
         """Send nothing for a time, or until the peer hangs up."""
-        require(seconds is None or seconds >= 0, "a stall cannot be negative")
-        return self._act(Action(at, seconds=seconds))
+        return self.stalls([(at, seconds)])
+
+    def stalls(self, gaps: Iterable[tuple[Position, float | None]]) -> Self:
+        """Many stalls at once, each a position and a time. A recording has one for most events."""
+        actions = [Action(at, seconds=seconds) for at, seconds in gaps]
+        require(
+            all(action.seconds is None or action.seconds >= 0 for action in actions),
+            "a stall cannot be negative",
+        )
+        return self._act(*actions)
 
     def cut(self, at: Position, how: How = "reset", *, code: int = 1000) -> Self:
         """Stop with a TCP `reset`, a `close` in mid-body, or a clean but early `end` of the body.
@@ -260,12 +268,14 @@ class Reply:
         require(how != "end" or at not in HEAD_POSITIONS, f"a body cannot end {at}; use close or reset")
         return self._act(Action(at, cut=how, code=code))
 
-    def _act(self, action: Action) -> Self:
-        require(isinstance(action.at, Position), f"{action.at!r} is not a position")
-        if isinstance(action.at, str) and "header" in action.at.lower():
-            known = (*HEAD_POSITIONS, "after-headers")
-            require(action.at in known, f"{action.at!r} is not one of {', '.join(known)}")
-        return self._faulty(actions=(*self.actions, action))
+    def _act(self, *actions: Action) -> Self:
+        known = (*HEAD_POSITIONS, "after-headers")
+        for at in (action.at for action in actions):
+            if not isinstance(at, Position):
+                raise ScriptError(f"{at!r} is not a position")
+            if isinstance(at, str) and "header" in at.lower() and at not in known:
+                raise ScriptError(f"{at!r} is not one of {', '.join(known)}")
+        return self._faulty(actions=(*self.actions, *actions))
 
     def pace(self, seconds: float) -> Self:
         """Leave this long between events."""

@@ -92,6 +92,35 @@ class Splitting(Shape):
     pause: float | None = None
 
 
+class ShortItem(Shape):
+    id: str | UnsetType = UNSET
+    status: str | UnsetType = UNSET
+
+
+class ShortMessage(ShortItem, kw_only=True):
+    text: str
+    phase: str | UnsetType = UNSET
+
+
+class ShortReasoning(ShortItem, kw_only=True):
+    reasoning: str | list[str] | None
+    encrypted_content: str | UnsetType | None = UNSET
+
+
+class ShortCall(ShortItem, kw_only=True):
+    call: str
+    call_id: str | UnsetType = UNSET
+    namespace: str | UnsetType = UNSET
+
+
+class ShortFunctionCall(ShortCall, kw_only=True):
+    arguments: str | Json | UnsetType = UNSET
+
+
+class ShortCustomCall(ShortCall, kw_only=True):
+    input: str
+
+
 class StepData(Shape):
     output: str | Json | list[str | Json] | UnsetType = UNSET
     error: int | Error | UnsetType = UNSET
@@ -121,7 +150,7 @@ class StepData(Shape):
     wrong_length: int | UnsetType = UNSET
     wrong_encoding: str | UnsetType = UNSET
     then_reset: Literal["at-once", "on-reuse"] | UnsetType = UNSET
-    timing: list[tuple[int | Literal["before-headers"], float]] | UnsetType = UNSET
+    timing: tuple[tuple[int | Literal["before-headers"], float], ...] | UnsetType = UNSET
 
 
 class KeyedError(ScriptError):
@@ -149,7 +178,9 @@ _CHAINED: dict[str, Callable[[Reply, Any, GateByName], Reply]] = {
     "wrong_length": lambda reply, by, _: reply.wrong_length(by),
     "wrong_encoding": lambda reply, claimed, _: reply.wrong_encoding(claimed),
     "then_reset": lambda reply, when, _: reply.then_reset(on_reuse=when == "on-reuse"),
-    "timing": lambda reply, gap, _: reply.stall(Byte(gap[0]) if isinstance(gap[0], int) else gap[0], gap[1]),
+    "timing": lambda reply, gaps, _: reply.stalls(
+        (Byte(at) if isinstance(at, int) else at, seconds) for at, seconds in gaps
+    ),
 }
 
 
@@ -196,15 +227,17 @@ def _item(given: str | Json) -> str | Json:
     """An item with a `type` goes as it is. The others are short forms."""
     if isinstance(given, str) or "type" in given:
         return given
-    fields = dict(given)
-    if "call" in fields and "input" in fields:
+    if "call" in given and "input" in given:
+        fields = convert(given, ShortCustomCall).given()
         return items.custom_tool_call(fields.pop("call"), **fields)
-    if "call" in fields:
+    if "call" in given:
+        fields = convert(given, ShortFunctionCall).given()
         return items.function_call(fields.pop("call"), **fields)
-    if "reasoning" in fields:
+    if "reasoning" in given:
+        fields = convert(given, ShortReasoning).given()
         return items.reasoning(*_listed(fields.pop("reasoning") or []), **fields)
-    require("text" in fields, "an item needs one of `type`, `text`, `call` and `reasoning`")
-    return items.message(**fields)
+    require("text" in given, "an item needs one of `type`, `text`, `call` and `reasoning`")
+    return items.message(**convert(given, ShortMessage).given())
 
 
 def _event(given: str | Json) -> Event:

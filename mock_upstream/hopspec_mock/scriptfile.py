@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 import yaml
 from msgspec import UNSET, UnsetType
+from yaml.constructor import ConstructorError
 
+from hopspec_mock import yamltext
 from hopspec_mock.reply import Reply, ScriptError, require
 from hopspec_mock.scriptdata import Shape, reply_from
 from hopspec_mock.simulator.search import Page
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 MAX_SCRIPT_BYTES = 256 << 20
-MAX_VALUES = 1_000_000  # Counted with aliases expanded.
 _PLACE = re.compile(r"(?: - at| in) `([^`]*)`")
 _UNKNOWN_KEY = re.compile(r"unknown key `([^`]*)`")
 
@@ -56,13 +57,6 @@ class Document(Section):
     format: int | UnsetType = UNSET
     upstreams: dict[str, Any] | UnsetType = UNSET
     refuse: float | UnsetType = UNSET  # Seconds for which the server refuses connections.
-
-
-class _Loader(yaml.SafeLoader):
-    """JSON has no dates, so what looks like one stays text."""
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 class Script:
@@ -114,35 +108,15 @@ class Script:
                 line = f":{error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
                 raise ScriptError(f"{self._source}{line}: not JSON: {error}") from None
         try:
-            loader = _Loader(self._text)
-            if root := loader.get_single_node():
-                self._check_nodes(root)
-            return loader.construct_document(root) if root else []
+            data = yamltext.load(self._text)
         except yaml.MarkedYAMLError as error:
             line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-            raise ScriptError(f"{self._source}{line}: not YAML: {error.problem}") from None
+            kind = "" if isinstance(error, ConstructorError) else "not YAML: "
+            raise ScriptError(f"{self._source}{line}: {kind}{error.problem}") from None
         except (yaml.YAMLError, RecursionError) as error:
             reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
             raise ScriptError(f"{self._source}: not YAML: {reason}") from None
-
-    def _check_nodes(self, root: yaml.Node) -> None:
-        """YAML lets a repeated key replace the first, and aliases multiply without end."""
-        pending = [root]
-        for _ in range(MAX_VALUES):
-            if not pending:
-                return
-            if isinstance(node := pending.pop(), yaml.SequenceNode):
-                pending += node.value
-            elif isinstance(node, yaml.MappingNode):
-                seen = set()
-                for key, value in node.value:
-                    if (name := str(key.value)) in seen:
-                        raise ScriptError(
-                            f"{self._source}:{key.start_mark.line + 1}: `{name}` is given twice"
-                        )
-                    seen.add(name)
-                    pending.append(value)
-        raise ScriptError(f"{self._source}: it holds more than {MAX_VALUES} values")
+        return [] if data is None else data
 
     def _check_steps(self, section: Section, path: list[str]) -> None:
         endless = None
@@ -167,7 +141,7 @@ class Script:
     def _line(self, path: list[str]) -> int:
         """The line of the deepest value on `path` that exists. JSON is YAML too, but for its tabs."""
         try:
-            node = yaml.compose(self._text.replace("\t", " "), yaml.SafeLoader)
+            node = yamltext.compose(self._text.replace("\t", " "))
         except (yaml.YAMLError, RecursionError):
             return 1
         line: int = node.start_mark.line if node else 0
@@ -205,7 +179,7 @@ def _apply(section: Section, upstream: Upstream, timing: bool) -> None:
     settings = {name: value for name, value in section.given().items() if name in Settings.__annotations__}
     if "pages" in settings:
         settings["pages"] = [Page(**page.given()) for page in settings["pages"]]
-    upstream.configure(**cast(Settings, settings))
+    upstream.override(**cast(Settings, settings))
     upstream.script(*(reply_from(step, upstream.gate, timing) for step in section.steps or ()))
 
 

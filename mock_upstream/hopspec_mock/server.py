@@ -12,6 +12,7 @@ from hopspec_mock.connection import Connection
 from hopspec_mock.journal import Request
 from hopspec_mock.upstream import CONTROL, Host, Settings, Upstream, check_name
 
+_ACCEPT_PAUSE = 0.05
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
 
 
@@ -178,6 +179,10 @@ class MockServer(Host):
         try:
             accepted, _ = self._listener.accept()
         except (BlockingIOError, ConnectionAbortedError):
+            return
+        except OSError:  # No descriptor is free. The connection waits in the backlog until one is.
+            asyncio.get_running_loop().remove_reader(self._listener)
+            self._reopening = asyncio.get_running_loop().call_later(_ACCEPT_PAUSE, self._listen)
             return
         self._accepted += 1
         loop, connection = asyncio.get_running_loop(), Connection(self, self._accepted, self._buffer)

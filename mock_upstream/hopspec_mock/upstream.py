@@ -4,7 +4,7 @@ import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections import deque
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack, cast
 
 from hopspec_mock import delivery
 from hopspec_mock.answer import Answer, render
@@ -61,7 +61,8 @@ class Upstream:
         self.is_gone = False
         self._journal = Journal()
         self._steps: deque[Step] = deque()
-        self._errors: list[Exception] = []
+        self._errors: list[BaseException] = []
+        self._overridden: dict[str, object] = {}  # What the settings were before a script set them.
         self._count = 0
         self.vendor = Vendor(self)
         self.configure(**settings)
@@ -70,8 +71,15 @@ class Upstream:
         for name in settings.keys() - Settings.__annotations__.keys():
             raise TypeError(f"unknown setting `{name}`; there are {', '.join(Settings.__annotations__)}")
         vars(self).update(settings)
-        digest = hashlib.sha256(self.seed.encode())
+        self._overridden = {name: old for name, old in self._overridden.items() if name not in settings}
+        digest = hashlib.sha256(self.seed.encode(errors="replace"))
         self.secret, self._tag = digest.digest()[16:], digest.hexdigest()[:16]
+
+    def override(self, **settings: Unpack[Settings]) -> None:
+        """Take a script's settings, which last until `reset`."""
+        before = {name: getattr(self, name) for name in settings} | self._overridden
+        self.configure(**settings)
+        self._overridden = before
 
     @property
     def root_url(self) -> str:
@@ -92,7 +100,7 @@ class Upstream:
         return [step.source for step in self._steps.copy() if step.is_owed]
 
     @property
-    def errors(self) -> list[Exception]:
+    def errors(self) -> list[BaseException]:
         """What went wrong in the script. In strict use, that includes the steps still unused."""
         unused = self.unused if self.strict else []
         return [*self._errors, *(ScriptError(f"no request used the step {step!r}") for step in unused)]
@@ -122,7 +130,8 @@ class Upstream:
         return self.gates.setdefault(name, Gate())
 
     def reset(self) -> None:
-        """Forget the script, the journal, errors, gates and the simulator's state. Ids never repeat."""
+        """Forget the script and its settings, the journal, errors, gates and the simulator's state."""
+        self.configure(**cast(Settings, self._overridden))
         self._steps.clear()
         self._errors.clear()
         self._journal.clear()
@@ -142,7 +151,9 @@ class Upstream:
             answer = render(request, self._choose(request), self.vendor, token)
         except Refusal as refusal:
             answer = render(request, refusal.reply, self.vendor, token)
-        except Exception as error:
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # `pytest.fail` in a script function raises no Exception.
             answer = self.blame_script(request, error)
         answer.encoding = answer.reply.encoding or (_negotiate(request) if self.compress else None)
         self._journal.charge(request, len(answer.body))
@@ -154,18 +165,18 @@ class Upstream:
         except Exception as error:
             return delivery.lay_out(self.blame_script(request, error), request, on_socket=on_socket)
 
-    def blame_script(self, request: Request, error: Exception) -> Answer:
+    def blame_script(self, request: Request, error: BaseException) -> Answer:
         self.note(error)
         reply = Reply.error(500, "mock_script_error", f"The mock's script failed: {error!r}")
         return render(request, reply, self.vendor, self._tag)
 
-    def note(self, error: Exception) -> None:
+    def note(self, error: BaseException) -> None:
         if len(self._errors) < MAX_ERRORS:
             self._errors.append(error)
 
     def _choose(self, request: Request) -> Reply:
         if self.is_gone:
-            raise Refusal(f"No upstream is served at {request.target}.", "unknown_url", status=404)
+            raise Refusal(f"No upstream is served at {request.path}.", "unknown_url", status=404)
         if self.key is not None and self.key not in _keys(request):
             raise Refusal("Incorrect API key provided.", "invalid_api_key", status=401)
         is_turn = request.method == "POST" or (
@@ -186,7 +197,7 @@ class Upstream:
             step = steps[position]
             try:
                 reply = step.offer(request, by_default)
-            except Exception:
+            except BaseException:
                 del steps[position]
                 raise
             if reply:

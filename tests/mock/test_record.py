@@ -1,3 +1,6 @@
+import base64
+from urllib.parse import quote
+
 import httpx
 import pytest
 import yaml
@@ -10,8 +13,8 @@ from hopspec.commands.record import command
 from hopspec.errors import UsageError
 from hopspec_mock import Gate, Reply, Request
 from hopspec_mock.recorder import Recorder
-from hopspec_mock.recording import Recording
-from hopspec_wire import items
+from hopspec_mock.recording import Recording, Take
+from hopspec_wire import items, sse
 from tests.mock import raw
 from tests.mock.process import running
 
@@ -98,3 +101,78 @@ def test_any_bytes_survive_the_file(upstream, tmp_path, bodies):
 def test_bad_arguments(arguments, message):
     error = CliRunner().invoke(command, arguments).exception
     assert isinstance(error, UsageError) and message in str(error)
+
+
+MARKED = "Zq7/Wm3+Xv9kLp2Rt8Yh4Nb6Jd1Fs5Gc0"
+
+
+def recorded(tmp_path, reply, headers=(), target="/v1/responses"):
+    recording = Recording(tmp_path / "r.yaml")
+    take = recording.begin(Request("POST", target, [part.encode() for part in headers], b""))
+    take.body += reply.encode()
+    recording.save(take)
+    return yaml.safe_load(recording.path.read_text())["steps"][0]["body"]
+
+
+@pytest.mark.parametrize(
+    "name", ["Authorization", "api_key", "x-access-key-id", "accesstoken", "x-bf-vk", "x-passwd", "x-other"]
+)
+def test_a_key_is_masked_under_any_name(tmp_path, name):
+    key = MARKED[8:]
+    assert recorded(tmp_path, f"<{key}>", [name, key]) == f"<{'*' * len(key)}>"
+    assert recorded(tmp_path, f"<{key}>", target=f"/v1/responses?{name}={key}") == f"<{'*' * len(key)}>"
+
+
+@pytest.mark.parametrize(
+    "echo", [quote(MARKED, safe=""), MARKED.replace("/", r"\/"), MARKED[:20], MARKED[-16:]]
+)
+def test_a_key_is_masked_in_any_form(tmp_path, echo):
+    basic = base64.b64encode(f"user:{MARKED}".encode()).decode()
+    for value in (f"Bearer {MARKED}", f"Basic {basic}"):
+        assert recorded(tmp_path, echo, ["authorization", value]) == "*" * len(echo)
+
+
+def test_a_key_that_is_spread_over_deltas_is_masked(tmp_path):
+    text = f"It is {MARKED}."
+    stream = "".join(f'data: {{"delta":"{text[at : at + 4]}"}}\n\n' for at in range(0, len(text), 4))
+    events = sse.events(recorded(tmp_path, stream, ["x-api-key", MARKED]).encode())
+    assert "".join(event["delta"] for event in events) == f"It is {'*' * len(MARKED)}."
+
+
+def test_what_a_reply_rightly_repeats_is_kept(tmp_path):
+    headers = [
+        "x-request-id",
+        "0123456789abcdef0123",
+        "x-portkey-provider",
+        "anthropic",
+        "accept",
+        "application/json",
+    ]
+    assert recorded(tmp_path, " ".join(headers), headers) == " ".join(headers)
+
+
+def test_short_waits_add_up(monkeypatch):
+    take = Take(request := Request("POST", "/v1/responses", [], b""))
+    for n in range(1, 101):
+        with monkeypatch.context() as patch:
+            patch.setattr("time.monotonic", lambda n=n: request.received_at + n * 0.003)
+            take.reached(n)
+    assert sum(seconds for _, seconds in take.timing) == pytest.approx(0.3)
+
+
+async def test_netrc_a_page_and_a_failed_write(server, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login user password private\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    vendor, recording, log = server.upstream("vendor", key=KEY), Recording(tmp_path / "later/r.yaml"), []
+    recorder = Recorder(vendor.base_url, recording, KEY, log.append)
+    async with (
+        recorder.serving("127.0.0.1", 0) as port,
+        httpx.AsyncClient(verify=False, trust_env=False) as client,
+    ):
+        url = f"http://127.0.0.1:{port}/v1/models"
+        assert (await client.get(url, headers={"host": "rebound.invalid"})).status_code == 403
+        assert (await client.get(url)).status_code == 200
+        assert "cannot write" in log[-1] and not recording.is_written
+        recording.path.parent.mkdir()
+        await client.get(url)
+    assert len(yaml.safe_load(recording.path.read_text())["steps"]) == 2

@@ -52,6 +52,41 @@ def test_an_error_in_a_function_is_kept(post, upstream):
     assert [type(error) for error in upstream.errors] == [ZeroDivisionError, ScriptError]
 
 
+def test_a_function_may_fail_the_test(post, upstream):
+    upstream.script(lambda request: pytest.fail("wrong request"))
+    assert [post().status_code for _ in range(2)] == [500, 200]
+    assert [str(error) for error in upstream.errors] == ["wrong request"]
+
+
+def test_yaml_values_are_not_guessed(post, upstream, tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "- json: {on: [NO, 12:30, 01234, 1_0, true, -1.5, 0, ~], 1: &a {b: 1}, c: {<<: *a}}"
+    )
+    upstream.load(tmp_path / "s.yaml")
+    assert post().json() == {
+        "on": ["NO", "12:30", "01234", "1_0", True, -1.5, 0, None],
+        "1": {"b": 1},
+        "c": {"b": 1},
+    }
+
+
+def test_a_new_script_does_not_inherit_the_settings_of_the_last(server, http, post, upstream):
+    upstream.configure(models=["m"])
+    url = f"{server.origin}/_mock/script"
+    http.put(url, json={"key": "k", "models": ["other"]})
+    http.post(url, json={"key": "k2", "strict": True})
+    assert post().status_code == 401
+    http.put(url, json=[])
+    assert (post().status_code, post(model="other").status_code) == (200, 404)
+
+
+@pytest.mark.parametrize(
+    ("call", "status"), [("requests?wait=0", 200), ("requests?wait=x", 400), ("gates/g?wait=-1", 400)]
+)
+def test_numbers_in_the_control_api(server, http, call, status):
+    assert http.get(f"{server.origin}/_mock/{call}").status_code == status
+
+
 def test_strict_use(post, upstream):
     upstream.strict = True
     upstream.script(Reply("a").when(model="other"))
@@ -119,9 +154,15 @@ def test_a_file_has_the_power_of_python(server, tmp_path, data, reply):
         ('{\n\t"steps": [\n\t\t{"cutt": 1}\n\t]\n}', ":3: unknown key `cutt`"),
         ("just words", ":1: a script is a list"),
         ("a: &a [*a]", "more than 1000000 values"),
-        ("- " * 3000 + "a", "nested too deeply"),
+        ("- " * 100_000 + "a", "nested too deeply"),
+        ("- a\n- output: {call: f, argument: {}}", ":2: unknown key `argument`; did you mean `arguments`"),
+        ("- output: {call: f, name: g}", ":1: unknown key `name`"),
+        ("- output: {text: 42}", ":1: Expected `str`"),
+        ("- a\n- json: !!bool x", ":2: this is no bool"),
+        ("- json: !!set {a}", ":1: JSON has no !!set"),
+        ("- json: {[a]: 1}", ":1: a key must be text"),
     ],
-    ids=range(14),
+    ids=range(20),
 )
 def test_a_wrong_script_is_refused_with_its_line(server, tmp_path, text, message):
     script = tmp_path / "script.yaml"
@@ -171,8 +212,10 @@ def test_a_web_page_cannot_use_the_control_api(server, http, headers):
 def test_the_command(http):
     with running("mock", "--strict", "--script", ROOT / "examples/scripts/flaky.yaml") as (process, url):
         assert http.post(f"{url}/responses", json=raw.PLAIN).status_code == 429
+        assert http.get(f"{url[:-3]}/nowhere?key=private").status_code == 404
         process.terminate()
         log = process.communicate()[1]
+    assert "private" not in log
     assert process.returncode == 1
     assert "429 POST /v1/responses" in log and "no request used the step" in log
 

@@ -57,7 +57,8 @@ async def _serve(server: MockServer, script: Path | None, strict: bool, timing: 
         if script:
             server.load(script, timing=timing)
         for upstream in [*server.upstreams.values()] or [server.upstream()]:
-            upstream.strict |= strict
+            if strict:
+                upstream.configure(strict=True)
             click.echo(f"Serving {upstream.base_url}")
         click.echo(f"Control API at {server.origin}/_mock/. Ctrl-C stops.")
         await stopped.wait()

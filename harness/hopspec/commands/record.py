@@ -33,16 +33,23 @@ def command(url: str, output: Path, port: int, api_key_env: str | None, force: b
     key = os.environ.get(api_key_env, "").strip() if api_key_env else None
     if api_key_env and not key:
         raise UsageError("the variable that --api-key-env names is not set")
+    if key and not key.isprintable():
+        raise UsageError("the key holds a line break or another control character")
     if output.exists() and not force:
         raise UsageError(f"{output} exists; choose another with --output, or replace it with --force")
-    if not os.access(output.parent, os.W_OK) or output.is_dir():
+    if not os.access(output.parent, os.W_OK) or (output.exists() and not output.is_file()):
         raise UsageError(f"cannot write {output}")
-    recording = Recording(output)
+    recording = Recording(output.resolve())
     recorder = Recorder(url, recording, key, lambda line: click.echo(one_line(line), err=True))
     try:
         asyncio.run(_serve(recorder, port))
     except OSError as error:
         raise cannot_listen(HOST, port, error) from None
+    try:
+        if not recording.is_written:
+            recording.write()
+    except OSError as error:
+        raise UsageError(f"cannot write {output}: {error.strerror}; it lacks the latest replies") from None
     click.echo(f"Replies saved in {output}: {len(recording)}" if len(recording) else "Nothing was recorded.")
 
 

@@ -69,7 +69,8 @@ class Vendor:
                 return self.generate(request, request.json, reply, token)
             return self._look_up(request)
         if method not in ("POST", "WS"):
-            raise Refusal(f"{method} is not allowed on {path}.", "method_not_allowed", status=405)
+            message = f"{method} is not allowed on {path}."
+            raise Refusal(message, "method_not_allowed", status=405, headers={"allow": "POST"})
         if reply.validate:
             self._check_readable(request)
         if path == RESPONSES:
