@@ -139,6 +139,14 @@ async def test_errors_leave_the_socket_usable_and_every_turn_is_checked_and_book
     assert (rig.rows[-1]["model"], rig.b.requests[-1].json["model"]) == ("reversed", "real-b")
 
 
+async def test_a_failed_continuation_evicts_the_response_that_it_continued(rig):
+    rig.a.script(Reply("one"), Reply.error(400, "bad"))
+    async with rig.socket() as socket:
+        first = await turn(socket, HELLO)
+        codes = [(await turn(socket, AGAIN, after=first))["error"]["code"] for _ in range(2)]
+    assert codes == ["bad", "previous_response_not_found"]
+
+
 async def test_another_key_cannot_continue_a_response(rig):
     async with rig.socket() as mine, rig.socket(OTHER_KEY) as theirs:
         first = await turn(mine, HELLO, store=True)

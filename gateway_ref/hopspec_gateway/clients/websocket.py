@@ -81,6 +81,8 @@ class Connection:
             await Exchange(self._gateway, call, sink).run()
         if sink.finished:
             self._transcripts.keep(self, call.body, *sink.finished)
+        elif call.socket and call.socket.frame.get("previous_response_id"):
+            self._transcripts.forget(self)  # As Open Responses asks: a failed continuation evicts its base.
 
     def _call(self, text: bytes) -> Call:
         if not text:
