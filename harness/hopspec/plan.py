@@ -35,10 +35,16 @@ class Lane:
     def second_model(self) -> str:
         return f"{self.model}-second"
 
+    def mapped(self, name: str, endpoint: Endpoint) -> str | None:
+        """What an upstream calls the model that clients call `name`."""
+        if self.endpoints[0].model == self.model:
+            return name
+        differs = name == self.second_model and self.shape.second_mapped
+        return f"{endpoint.model}-second" if differs else endpoint.model
+
     def routes(self) -> list[Json]:
-        mapped = self.endpoints[0].model != self.model
         return [
-            {"model": name, "upstreams": [_upstream(e, e.model if mapped else name) for e in self.endpoints]}
+            {"model": name, "upstreams": [_upstream(e, self.mapped(name, e)) for e in self.endpoints]}
             | self.shape.route
             for name in [self.model, self.second_model][: 1 + self.shape.second_model]
         ]

@@ -29,6 +29,7 @@ class Shape:
     route: Json = field(default_factory=dict)  # Of the route.
     refused: bool = False  # The first upstream's port refuses connections.
     second_model: bool = False  # Another route, with another name, has the same upstreams.
+    second_mapped: bool = False  # And they know its model by another name, too.
 
 
 PLAIN = Shape()
