@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 from contextvars import ContextVar
+from itertools import groupby
 from typing import Any
 from weakref import WeakSet
 
@@ -117,16 +118,15 @@ class _Payload(aiohttp.Payload):
 
     def __init__(self, pieces: Pieces) -> None:
         super().__init__(pieces, content_type="application/json")
-        self._size: int = sum(map(len, pieces))
+        self._size = sum(map(len, pieces))
 
     def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
         return b"".join(self._value).decode(encoding, errors)
 
     async def write(self, writer: AbstractStreamWriter) -> None:
-        if self._size < 1 << 18:
-            await writer.write(b"".join(self._value))
-        else:  # Copying it would cost more than the extra writes.
-            for piece in self._value:
+        # Copying a large piece would cost more than writing it by itself.
+        for large, run in groupby(self._value, lambda piece: len(piece) > 1 << 18):
+            for piece in run if large else [b"".join(run)]:
                 await writer.write(piece)
 
 
