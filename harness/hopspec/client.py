@@ -107,7 +107,7 @@ class Call:
         """Whether a client would take this for a success."""
         if self.events:
             return self.ok and (self.terminal or {}).get("type") == "response.completed"
-        return self.response.get("status", "completed") == "completed" and bool(self.response)
+        return self.response.get("status") in (None, "completed") and bool(self.response)
 
     @property
     def error(self) -> Json:

@@ -18,8 +18,8 @@ FRAME_END = re.compile(rb"(?:\r\n|\r(?!\n)|\n)(?:\r\n|\n)|\r\r")
 
 
 class Refusal(Exception):
-    def __init__(self, status, message, code=None):
-        self.status, self.message, self.code = status, message, code
+    def __init__(self, status, message, code=None, headers=None):
+        self.status, self.message, self.code, self.headers = status, message, code, headers
 
 
 @dataclass
@@ -108,7 +108,7 @@ class Gateway:
             return await self.forward(await self.admit(request))
         except Refusal as refusal:
             error = {"message": refusal.message, "type": "gateway_error", "param": None, "code": refusal.code}
-            return web.json_response({"error": error}, status=refusal.status)
+            return web.json_response({"error": error}, status=refusal.status, headers=refusal.headers)
 
     # The way in.
 
@@ -160,10 +160,12 @@ class Gateway:
         return with_model(turn.raw, turn.upstream["model"])
 
     def send(self, turn):
+        return self.post(turn)
+
+    def post(self, turn, **options):
         body = aiohttp.BytesPayload(self.request_body(turn)) if len(turn.raw) < 2**19 else self._stream(turn)
-        return self.session.post(
-            self.url(turn), headers=self.request_headers(turn), data=body, allow_redirects=False
-        )
+        usual = {"headers": self.request_headers(turn), "data": body, "allow_redirects": False}
+        return self.session.post(self.url(turn), **usual | options)
 
     async def _stream(self, turn):
         yield self.request_body(turn)

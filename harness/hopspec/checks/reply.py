@@ -138,9 +138,7 @@ class Relay:
 
     def _check_closing(self, *, upstream_explained: bool) -> Iterator[Violation]:
         exchange = self.exchange
-        faults = self._new_faults(exchange.body, finished=False) if exchange.end == "complete" else []
-        if sse.DONE in self.sent.body:  # The upstream's own marker comes before any closing event.
-            faults = [fault for fault in faults if fault.requirement != DONE_LAST.id]
+        faults = self._closing_faults() if exchange.end == "complete" else []
         for fault in faults[:1]:
             message = f"The stream's ending is malformed. {fault.message}"
             yield Violation.of(
@@ -156,6 +154,15 @@ class Relay:
             yield Violation.of(outcome.CUT_CLOSED, message, detail="not failed")
         if self.transparent:
             yield from filter(None, [reply_bytes.check_frames(self.sent.body, exchange.body, whole=False)])
+
+    def _closing_faults(self) -> list[Violation]:
+        """Those of the closing event and of the frame before it, which may be half a frame."""
+        frames = sse.split(self.exchange.body)
+        closing = next((n for n, frame in enumerate(frames) if b"response.failed" in frame), len(frames) - 1)
+        start = sum(frame.count(b"\n") for frame in frames[: max(closing - 1, 0)])
+        faults = [v for v in self._new_faults(self.exchange.body, finished=False) if (v.line or 0) > start]
+        # The upstream's own `[DONE]` comes before any closing event, and a transparent gateway has to keep it.
+        return [v for v in faults if v.requirement != DONE_LAST.id or sse.DONE not in self.sent.body]
 
     def _new_faults(self, body: bytes, *, finished: bool) -> list[Violation]:
         """What is wrong with the client's reply and was not already wrong with the upstream's."""

@@ -138,7 +138,7 @@ def expect_usable(hop: Hop, exchange: Exchange, requirement: Requirement = STAYS
     outage_shown = OUTAGE.status in statuses and exchange.status >= 500
     if FOREIGN.status in statuses and not (exchange.completed or outage_shown):
         message = f"Upstream {statuses[FOREIGN.status]} was sent the other's state, and refused the turn."
-        hop.require(False, message, requirement, actual=exchange.summary())
+        hop.expect(False, message, requirement, actual=exchange.summary())
     if exchange.completed and b'"compaction"' in exchange.request_body:
         message = "The turn was answered without the compacted history."
         hop.expect(exchange.forwarded.items("compaction"), message, HISTORY_KEPT)
@@ -189,7 +189,7 @@ async def issuer_down(hop: Hop, state: State) -> None:
 async def steady(hop: Hop) -> None:
     """Both upstreams are healthy, and a conversation replays its reasoning for four turns."""
     accounts = Accounts(hop, State("reasoning"))
-    for _ in range(4):
+    while len(hop.exchanges) < 4 and not hop.violations:
         expect_usable(hop, await accounts.turn(may_change=[]))
 
 

@@ -53,17 +53,19 @@ def valid_key(hop: Hop) -> str:
     return hop.client_keys[0]
 
 
-def expect_refusal(hop: Hop, exchange: Exchange, what: str) -> None:
-    admitted = exchange.attempts or exchange.ok
-    hop.require(not admitted, f"A request with {what} was let in.", KEY_NEEDED, detail=what)
-    # A gateway that refuses before it has read the body may break the connection under the client.
-    named = exchange.status in (401, 403) or exchange.end == "cut"
-    hop.expect(named, f"With {what}, the client got {exchange.summary()}.", REFUSAL_NAMED, detail=what)
+def expect_refusals(hop: Hop, exchanges: dict[str, Exchange]) -> None:
+    admitted = [what for what, exchange in exchanges.items() if exchange.attempts or exchange.ok]
+    hop.expect(not admitted, f"A request was let in with {', and with '.join(admitted)}.", KEY_NEEDED)
+    for what, exchange in exchanges.items():
+        # A gateway that refuses before it has read the body may break the connection under the client.
+        named = what in admitted or exchange.status in (401, 403) or exchange.end == "cut"
+        if not hop.expect(named, f"With {what}, the client got {exchange.summary()}.", REFUSAL_NAMED):
+            break
 
 
 @by_call("auth/wrong-key", KEY_NEEDED, needs=["auth"])
 async def wrong_key(hop: Hop, call: Call) -> None:
-    """After a request with a valid key, the same request comes with none, and with keys that are nearly right."""
+    """After a request with a valid key, others come with none, and with keys that are nearly right."""
     key = valid_key(hop)
     await call.send(hop)
     headers = {
@@ -75,10 +77,20 @@ async def wrong_key(hop: Hop, call: Call) -> None:
     if call is STREAM:
         headers |= {"a longer key": f"Bearer {key}0", "a key in the wrong case": f"Bearer {key.swapcase()}"}
         headers |= {"the upstream's key": f"Bearer {hop.lane.endpoints[0].key}"}
-    for what, value in headers.items():
-        if value != f"Bearer {key}":
-            exchange = await call.send(hop, headers={"authorization": value}, may_refuse=True)
-            expect_refusal(hop, exchange, what)
+    exchanges = {
+        what: call.open(
+            hop,
+            text=f"With {what}.",
+            marker=f"With {what}.",
+            headers={"authorization": value},
+            may_refuse=True,
+        )
+        for what, value in headers.items()
+        if value != f"Bearer {key}"
+    }
+    for exchange in exchanges.values():
+        await exchange.finish()
+    expect_refusals(hop, exchanges)
 
 
 @scenario("auth/one-connection", KEY_ACCEPTED, needs=["auth"])
@@ -87,7 +99,7 @@ async def one_connection(hop: Hop) -> None:
     async with new_session() as session:
         await JSON.send(hop, WORDS, key=valid_key(hop), session=session)
         wrong = await JSON.send(hop, key="sk-wrong", session=session, may_refuse=True)
-        expect_refusal(hop, wrong, "a wrong key")
+        expect_refusals(hop, {"a wrong key": wrong})
         last = await JSON.send(hop, WORDS, key=hop.client_keys[-1], session=session, may_refuse=True)
     hop.expect(last.attempts or last.end == "cut", f"With a valid key, the client got {last.summary()}.")
 

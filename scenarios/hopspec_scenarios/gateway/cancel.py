@@ -23,7 +23,7 @@ async def expect_closed(hop: Hop) -> None:
     exchange = hop.exchanges[-1]
     asked = exchange.attempts
     closed = await hop.within(asked[-1].request.finished(), NOTICE)
-    hop.require(closed, f"The upstream's connection was still open {NOTICE} s after the client had left.")
+    hop.expect(closed, f"The upstream's connection was still open {NOTICE} s after the client had left.")
     await hop.send({"input": "Who is next?"}, WORDS, client="sdk", may_refuse=True)
     hop.expect(len(exchange.attempts) == len(asked), "The request was sent again after the client had left.")
 

@@ -70,9 +70,8 @@ async def rate_limit(hop: Hop, call: Call) -> None:
     """Every upstream answers 429 with `Retry-After`. Waiting that long and trying again is legal."""
     reply = Reply.error(429, "rate_limit_exceeded", retry_after=2, headers=LIMITS)
     exchange = await call.send(hop, reply, seconds=RETRIES)
-    if not exchange.ok:
-        message = f"The client got {exchange.summary()}."
-        hop.require(exchange.status == 429, message, LIMIT_SHOWN, detail="status")
+    message = f"The client got {exchange.summary()}."
+    if not exchange.ok and hop.expect(exchange.status == 429, message, LIMIT_SHOWN, detail="status"):
         lost = [name for name in LIMITS if not exchange.header(name)]
         hop.expect(not lost, f"The 429 lacks {' and '.join(lost)}.", LIMIT_SHOWN, detail="headers")
 

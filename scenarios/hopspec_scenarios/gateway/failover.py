@@ -89,7 +89,11 @@ async def status(hop: Hop, call: Call, failure: Reply) -> None:
 @by_call("failover/refused", FAILS_OVER, needs=["failover"], shape=Shape(refused=True), disrupts=True)
 async def refused(hop: Hop, call: Call) -> None:
     """The first upstream's port refuses connections."""
-    expect_failover(hop, await call.send(hop, may_refuse=True))
+    exchange = await call.send(hop, may_refuse=True)
+    if exchange.status in (404, 405):  # The route is missing, which is another fault.
+        exchange.terms.may_refuse = False
+    else:
+        expect_failover(hop, exchange)
 
 
 @scenario("failover/no-session", FAILS_OVER, needs=["failover"], disrupts=True)

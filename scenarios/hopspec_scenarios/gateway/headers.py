@@ -77,7 +77,8 @@ async def turn_state(hop: Hop) -> None:
     """The upstream sets turn state, and the client repeats what it got. The gateway may wrap the value."""
     state = f"turn-{hop.session}"
     shown = (await STREAM.send(hop, Reply("One.", headers={TURN_STATE: state}))).header(TURN_STATE)
-    hop.require(shown, "The header did not reach the client.", detail="client")
+    if not hop.expect(shown, "The header did not reach the client.", detail="client"):
+        return
     returned = (await STREAM.send(hop, headers={TURN_STATE: shown})).forwarded.header(TURN_STATE)
     message = "The header did not come back to the upstream as it was issued."
     hop.expect(returned == state, message, detail="upstream", expected=state, actual=returned or "(absent)")

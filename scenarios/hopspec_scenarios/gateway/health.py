@@ -74,7 +74,8 @@ async def after(hop: Hop, harmless: Round) -> None:
             fate = "went to upstream B" if exchange.route else f"got {exchange.summary()}"
             if not done:
                 hop.block(f"even the first request {fate}")
-            hop.require(False, f"After {done} such requests, the next one {fate}.")
+            hop.expect(False, f"After {done} such requests, the next one {fate}.")
+            return
 
 
 BLIPS = {"500": Reply.error(500), "404": Reply.error(404)}
@@ -88,14 +89,14 @@ async def one_failure(hop: Hop, blip: Reply) -> None:
     hop.expect("a" in exchange.route, f"Upstream A was not asked again. The client got {exchange.summary()}.")
 
 
-@scenario("health/day-long-wait", RECOVERS, cases={"429": 429, "504": 504}, disrupts=True, slow=True)
+@scenario("health/day-long-wait", RECOVERS, cases={"503": 503, "504": 504}, disrupts=True, slow=True)
 async def day_long_wait(hop: Hop, status: int) -> None:
     """Every upstream asks once for a day's rest. Refusing requests for up to ten minutes is legal."""
     await hop.send(hop.turn(), Reply.error(status, retry_after=86_400), seconds=LONGEST_REST)
     deadline = time.monotonic() + LONGEST_REST + hop.patience
     while not (exchange := await hop.send(new_thread(hop, "And now?"), WORDS, may_refuse=True)).attempts:
         hint = exchange.header("retry-after") or ""
-        hopeless = hint.isdecimal() and int(hint) > LONGEST_REST and status != 429
+        hopeless = hint.isdecimal() and int(hint) > LONGEST_REST
         hop.require(not hopeless, f"One {status} took every upstream out of use for {hint} s.")
         hop.require(time.monotonic() < deadline, f"Ten minutes after one {status}, no upstream is asked.")
         await asyncio.sleep(5)

@@ -170,9 +170,11 @@ async def stall_the_client(hop: Hop, reply: Reply, *, compare: bool) -> Exchange
     exchange.pause()
     await must_reach(hop, exchange, gate)
     sent, taken = exchange.forwarded.sent, -1
-    while sent.end == "open" and sent.taken > taken:
+    while sent.taken > taken:
         taken = sent.taken
-        await asyncio.sleep(0.3)
+        for _ in range(8):  # No event says that a gateway has stopped reading. A busy one gets longer.
+            await asyncio.sleep(0.03)
+            await hop.gateway.ping(hop.lane)
     return exchange
 
 
