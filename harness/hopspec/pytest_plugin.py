@@ -1,6 +1,7 @@
 """The pytest plugin's entry point. It loads in every run of every user, so it imports next to nothing."""
 
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 
@@ -13,7 +14,7 @@ class _PlainImports:
     """pytest would rewrite the asserts of this whole distribution, which makes importing it several times slower."""
 
     @staticmethod
-    def find_spec(name: str, path: list[str] | None, target: object = None) -> ModuleSpec | None:
+    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         return PathFinder.find_spec(name, path) if name.partition(".")[0] in _PACKAGES else None
 
 

@@ -53,7 +53,7 @@ class Hints:
 class HintCase:
     settings: HintSettings
     accepted: tuple[Hints, ...]
-    may_refuse: bool = False  # The settings are wrong, so the client may raise and send nothing.
+    may_refuse: bool = False  # The settings are wrong, so the client may raise.
 
 
 HINT_CASES: dict[str, HintCase] = {}
@@ -76,9 +76,9 @@ class HintTask(HintSettings):
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
         __tracebackhide__ = True
         sent = [request for request in self._upstream.requests if request.method == "POST"]
-        if error:
-            return isinstance(error, Exception) and self._case.may_refuse and not sent
-        self._expect(sent, "The client sent no request through httpx.")
+        if error and not (self._case.may_refuse and isinstance(error, Exception)):
+            return False
+        self._expect(sent or error, "The client sent no request through httpx.")
         for request in sent:
             self._expect(request.path.endswith(_PATHS[self.api]), f"The client called {request.target}.")
             wanted, found = " or ".join(map(str, self._case.accepted)), Hints.of(request)
@@ -90,7 +90,7 @@ class HintTask(HintSettings):
         self._expect(
             (self.body, self.headers) == (given.body, given.headers), "The caller's dict was changed."
         )
-        return False
+        return True
 
     def _expect(self, holds: object, message: str) -> None:
         __tracebackhide__ = True

@@ -69,8 +69,8 @@ class GatewaySubject(Subject):
 
     def judge(self, ids: set[str], test: pytest.Item, crew: Crew) -> Report:
         scenarios = [scenario for scenario in library("gateway") if scenario.id in ids]
-        # A target that limits its lanes often stands for one installation, which cannot run twice.
-        usual = 1 if self.target.lanes else len(scenarios) // _WORTH_A_START
+        # A target with few lanes or a `reset` often stands for one installation, which cannot run twice.
+        usual = 1 if self.target.lanes or self.target.reset else len(scenarios) // _WORTH_A_START
         copies = min(test.config.getoption("hopspec_copies") or usual, crew.size, len(scenarios))
         if copies > 1:
             source = self.source(msgspec.structs.replace(self.target, known_failures={}), test)

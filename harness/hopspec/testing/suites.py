@@ -121,7 +121,7 @@ class Suites:
         tag = re.sub(r"\W+", "-", suite).strip("-")
         return {form: path.with_stem(f"{path.stem}-{tag}") for form, path in self._files.items()}
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         for name, report in sorted(self._reports.items()):
             terminalreporter.section(flat(f"hopspec {report.command}: {report.subject}"))
             for line in _summary(Summary(report, self._strict), self._files_of(name)):

@@ -71,7 +71,7 @@ def ciphertext_of_done(task: ClientTask) -> Iterator[None]:
     yield from _converse(task, Reply(thinking, ANSWER).edit(partial_at_first))
     second = task.requests[1]
     replayed = [item.get("encrypted_content") for item in second.items("reasoning")]
-    is_kept = replayed == [CIPHERTEXT] or _is_stored(task.requests[0]) and _refers(second)
+    is_kept = replayed == [CIPHERTEXT] or (_is_stored(task.requests[0]) and _refers(second))
     task.expect(is_kept, f"The second turn replays the ciphertext {replayed}, not {[CIPHERTEXT]}.")
 
 
