@@ -242,3 +242,24 @@ TestCrashes = Crashes.TestCase
 TestCrashes.settings = settings(
     derandomize=True, max_examples=25, stateful_step_count=30, deadline=None, database=None
 )
+
+
+def test_an_outcome_that_could_not_be_written_is_written_later(opened, tmp_path):
+    store = opened()
+    history = answered(issue(store))
+    store.reserve(MINE, history, "a")
+    store._sql.execute("PRAGMA busy_timeout = 0")
+    with closing(sqlite3.connect(tmp_path / "state" / "calls")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(sqlite3.OperationalError, match="locked"):
+            store.settle(MINE, "a", "issued")
+    assert store.reserve(MINE, history, "b") == 1
+
+
+@pytest.mark.parametrize("damage", ["DELETE FROM key_check", "DROP TABLE calls"])
+def test_a_damaged_store_is_refused_by_name(opened, tmp_path, damage):
+    opened().close()
+    with closing(sqlite3.connect(tmp_path / "state" / "calls", isolation_level=None)) as other:
+        other.execute(damage)
+    with pytest.raises(ValueError, match=r"cannot use .* as the tool-call store"):
+        opened()

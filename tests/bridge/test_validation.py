@@ -1,12 +1,16 @@
 import itertools
 
 import pytest
+from jsonschema import Draft202012Validator
+from jsonschema_specifications import REGISTRY
 from lark import Lark, UnexpectedInput
 
+from hopspec_wire import schemas
 from hopspec_wire.catalog import Tool
 from hopspec_wire.grammar import Grammar
 from hopspec_wire.validation import Invalid, check_call, check_declaration
 
+LETTER_KEYS = {"patternProperties": {r"^\p{L}$": {"const": 1}}, "additionalProperties": False}
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 
 
@@ -45,6 +49,17 @@ def holding(schema, **more):
         ),
         (holding({"const": {"$ref": "other.json"}}), '{"a":{"$ref":"other.json"}}', '{"a":1}', "arguments.a"),
         (function({"properties": {"$ref": {"const": 1}}}), '{"$ref":1}', '{"$ref":2}', "arguments['$ref']"),
+        (holding({"multipleOf": 0.01}), '{"a":19.99}', '{"a":19.995}', "arguments.a"),
+        (holding({"pattern": "^[a$]+\\$$"}), '{"a":"a$$"}', r'{"a":"a$$\n"}', "arguments.a"),
+        (holding({"pattern": r"^[^][\u{1F600}]$"}), r'{"a":"\n😀"}', '{"a":"a1"}', "arguments.a"),
+        (function(LETTER_KEYS), '{"é":1}', '{"é":2}', "arguments['é']"),
+        (function(LETTER_KEYS), '{"é":1}', '{"1":1}', "arguments"),
+        (
+            holding({"$ref": "#"}, **{"$schema": DRAFT_7, "propertyNames": {"pattern": r"\p{L}"}}),
+            '{"a":{"é":1}}',
+            '{"a":{"1":1}}',
+            "arguments.a",
+        ),
         (function(None), "{}", "[]", "arguments"),
         (function(None), '{"a":1}', '{"a":1,"a":2}', "arguments"),
         (function(None), '{"a":1e9}', '{"a":NaN}', "arguments"),
@@ -141,3 +156,22 @@ def test_the_recogniser_agrees_with_lark(definition):
     texts = ["".join(letters) for size in range(5) for letters in itertools.product("ab ", repeat=size)]
     accepted = [text for text in texts if ours.mismatch(text) is None]
     assert accepted and accepted == list(filter(lark_accepts, texts))
+
+
+def test_a_fault_under_a_long_key_is_short():
+    with pytest.raises(Invalid) as caught:
+        check_call(function({"additionalProperties": {"const": 1}}), f'{{"{"k" * 100_000}":2}}')
+    assert len(str(caught.value)) < 1000
+
+
+def test_the_joined_metaschema_agrees_with_the_published_one():
+    published, joined = (
+        Draft202012Validator(Draft202012Validator.META_SCHEMA),
+        schemas.of_schemas(Draft202012Validator),
+    )
+    keywords = {name for uri in REGISTRY if "2020-12" in uri for name in REGISTRY.contents(uri)["properties"]}
+    assert len(keywords) > 50
+    for keyword, value in itertools.product(
+        keywords, [-1, "#!", ["a"], [{"type": 1}], {"type": 1}, {"a": {}}]
+    ):
+        assert joined.is_valid({"not": {keyword: value}}) == published.is_valid({"not": {keyword: value}})

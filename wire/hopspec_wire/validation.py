@@ -10,12 +10,13 @@ from functools import lru_cache
 from typing import Any
 
 import regex
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema import Draft202012Validator, validators
 from jsonschema.exceptions import best_match
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from hopspec_wire import schemas
 from hopspec_wire.catalog import Tool
 from hopspec_wire.grammar import Grammar
 from hopspec_wire.jsontext import Json, dumps, loads
@@ -29,10 +30,15 @@ class Invalid(ValueError):
     """`field` is a path in the declaration (`parameters.type`) or the call (`arguments.cmd`, `input`)."""
 
     def __init__(self, field: str, reason: str, tool: str = "") -> None:
-        if len(reason) > MAX_REASON:  # A reason quotes the value first, and says what is wrong last.
-            reason = f"{reason[: MAX_REASON // 2]} ... {reason[-MAX_REASON // 2 :]}"
+        field, reason = _shortened(field), _shortened(reason)
         super().__init__(f"tool `{tool}`: {field}: {reason}")
         self.tool, self.field, self.reason = tool, field, reason
+
+
+def _shortened(text: str) -> str:
+    """Both ends are kept: a reason quotes the value first, and says what is wrong last."""
+    half = MAX_REASON // 2
+    return text if len(text) <= MAX_REASON else f"{text[:half]} ... {text[-half:]}"
 
 
 def check_declaration(tool: Tool) -> None:
@@ -68,14 +74,13 @@ def _compile(field: str, text: bytes) -> Check:
 
 def _schema_check(schema: Json) -> Check:
     dialect = _dialect(schema)
-    try:
-        dialect.check_schema(schema, format_checker=None)
-    except SchemaError as error:
-        raise Invalid("parameters" + error.json_path[1:], error.message) from None
+    if fault := next(schemas.of_schemas(dialect).iter_errors(schema), None):
+        raise Invalid("parameters" + fault.json_path[1:], fault.message)
     root = Resource.from_contents(schema, DRAFT202012)
     _check_parts(root, Registry().resolver_with_root(root))
     # Without a registry of our own, jsonschema would fetch an unknown reference.
-    validator = _with_unicode_patterns(dialect)(schema, registry=Registry())
+    rules = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
+    validator = schemas.corrected(dialect)(rules, registry=Registry())
 
     def check(text: str) -> None:
         arguments = _arguments(text)
@@ -115,21 +120,10 @@ def _check_parts(resource: Resource[Any], resolver: Any) -> None:
                 resolver.lookup(schema[keyword])
             except (Unresolvable, ValueError, TypeError, AttributeError):
                 raise Invalid("parameters", f"{keyword} {schema[keyword]!r} is not in this schema") from None
-    if isinstance(schema.get("pattern"), str):
-        regex.compile(schema["pattern"])
+    for expression in (schema.get("pattern", ""), *schema.get("patternProperties", ())):
+        schemas.pattern_of(expression)
     for part in resource.subresources():
         _check_parts(part, resolver.in_subresource(part))
-
-
-@lru_cache
-def _with_unicode_patterns(dialect: Any) -> Any:
-    """Schemas written for JavaScript use classes such as `\\p{L}`, which Python's `re` lacks."""
-
-    def pattern(validator: Any, expression: str, value: object, schema: Json) -> Iterator[ValidationError]:
-        if isinstance(value, str) and not regex.search(expression, value):
-            yield ValidationError(f"{value!r} does not match {expression!r}")
-
-    return validators.extend(dialect, {"pattern": pattern})  # type: ignore[no-untyped-call]
 
 
 def _format_check(format: Json) -> Check:

@@ -53,6 +53,7 @@ class Database:
                 path.chmod(0o600)
                 self.sql.execute("PRAGMA journal_mode = WAL")  # Its files take the database's mode.
                 self.sql.execute("PRAGMA synchronous = FULL")
+                self._recover()
             except (OSError, sqlite3.Error, ValueError) as error:
                 raise ValueError(f"cannot use {path} as the tool-call store: {error}") from None
             self.close = stack.pop_all().close
@@ -66,15 +67,11 @@ class Database:
         with self.sql:
             yield
 
-    @contextlib.contextmanager
-    def alone(self) -> Iterator[bool]:
-        """Whether no gateway is serving from this store. None can begin to until the block ends."""
-        try:
+    def _recover(self) -> None:
+        """If no gateway serves from this store, whoever reserved a result is gone. None can begin meanwhile."""
+        with contextlib.suppress(BlockingIOError):
             fcntl.flock(self._key_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            yield False
-        else:
-            yield True
+            self.sql.execute("UPDATE calls SET state = 'unknown' WHERE lease IS NOT NULL")
             fcntl.flock(self._key_file, fcntl.LOCK_UN)
 
     def attend(self) -> None:
@@ -98,7 +95,7 @@ class Database:
             for statement in _SCHEMA:
                 self.sql.execute(statement)
             self.sql.execute("INSERT INTO key_check VALUES (?)", (self.digest(b""),))
-        if self.sql.execute("SELECT digest FROM key_check").fetchone()[0] != self.digest(b""):
+        if not self.sql.execute("SELECT 1 FROM key_check WHERE digest = ?", (self.digest(b""),)).fetchone():
             raise ValueError(f"{self._key_path.name} is not the key that it was written with")
 
     def _pragma(self, name: str) -> int:

@@ -1,30 +1,19 @@
 """What the model may answer in one turn: the catalog, the tool choice and the format of its text."""
 
-import re
-
+from hopspec_gateway.bridge.declared import HOSTED, declared_in
 from hopspec_gateway.bridge.errors import unusable
 from hopspec_gateway.bridge.limits import Limits
-from hopspec_wire import textcalls
-from hopspec_wire.catalog import Catalog, CatalogError, Tool
-from hopspec_wire.items import input_items
-from hopspec_wire.jsontext import Json, dumps
+from hopspec_wire.catalog import Tool
+from hopspec_wire.jsontext import Json
 from hopspec_wire.textcalls import Call, Malformed, Reply
-
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,255}")
-_HOSTED = re.compile(
-    r"(web_search(_preview)?|file_search|code_interpreter|mcp|image_generation|computer(_use_preview)?"
-    r"|tool_search|(local_)?shell|apply_patch)(_\d{4}_\d\d_\d\d)?"
-)
 
 
 class Offer:
     """Raises Refusal for a catalog or a choice that cannot be honoured."""
 
     def __init__(self, request: Json, limits: Limits) -> None:
-        self.catalog = _catalog(request, limits)
-        self.unavailable = sorted({tool.kind for tool in self.catalog.others})
+        self.catalog, self.unavailable, self.instructions = declared_in(request, limits)
         self.format = _text_format(request.get("text"))
-        self._limits = limits
         self._mode, self._allowed, forced = self._choice(request.get("tool_choice"))
         parallel = request.get("parallel_tool_calls")
         if not isinstance(parallel, bool | None):
@@ -33,9 +22,6 @@ class Offer:
 
     def declarations(self) -> list[Tool]:
         return [*self.catalog.tools.values(), *([self.format] if self.format else [])]
-
-    def instructions(self) -> str:
-        return textcalls.instructions(list(map(_shown, self.catalog.tools.values())), self.unavailable)
 
     def terms(self) -> Json:
         """What the prompt's last line tells the model."""
@@ -90,7 +76,7 @@ class Offer:
     def _chosen(self, choice: object) -> str:
         fields = choice if isinstance(choice, dict) else {}
         kind, name, namespace = fields.get("type"), fields.get("name"), fields.get("namespace")
-        if isinstance(kind, str) and _HOSTED.fullmatch(kind):
+        if isinstance(kind, str) and HOSTED.fullmatch(kind):
             raise unusable("unknown_tool", "tool_choice", f"`{kind}` is not available on this model")
         if not isinstance(name, str) or not isinstance(namespace, str | None):
             raise unusable("invalid_tool_choice", "tool_choice", "expected a tool's `type` and `name`")
@@ -100,49 +86,6 @@ class Offer:
         if tool.kind != kind:
             raise unusable("invalid_tool_choice", "tool_choice", f"`{tool.key}` is a {tool.kind} tool")
         return tool.key
-
-
-def _catalog(request: Json, limits: Limits) -> Catalog:
-    try:
-        catalog = Catalog(request)
-    except CatalogError as error:
-        raise unusable("invalid_tools", error.param, error.reason) from None
-    if len(catalog.tools) > limits.tools:
-        raise unusable("too_many_tools", "tools", f"more than {limits.tools} tools are declared")
-    for tool in catalog.conflicts:
-        first = catalog.tools[tool.key].param
-        raise unusable("conflicting_tools", tool.param, f"`{tool.key}` is declared differently at {first}")
-    for tool in catalog.others:
-        if tool.namespace or not _HOSTED.fullmatch(tool.kind):
-            raise unusable("unsupported_tool", tool.param, f"type {tool.kind[:100]!r} cannot be bridged here")
-    searches = enumerate(input_items(request))
-    loaded = tuple(f"input[{at}]" for at, item in searches if item.get("type") == "tool_search_output")
-    for tool in catalog.tools.values():
-        _check(tool, tool.param.startswith(loaded), limits)
-    return catalog
-
-
-def _check(tool: Tool, loaded: bool, limits: Limits) -> None:
-    if not _NAME.fullmatch(tool.key):
-        raise unusable("invalid_tools", f"{tool.param}.name", "use at most 256 letters, digits and _ . -")
-    for field, kind in (("description", str), ("strict", bool)):
-        if not isinstance(tool.spec.get(field), kind | None):
-            raise unusable("invalid_tools", f"{tool.param}.{field}", f"expected a {kind.__name__}")
-    if tool.spec.get("defer_loading") and not loaded:
-        raise unusable(
-            "unsupported_tool", f"{tool.param}.defer_loading", "there is no tool search to load it"
-        )
-    if tool.spec.get("allowed_callers") not in (None, ["direct"]):
-        raise unusable("unsupported_tool", f"{tool.param}.allowed_callers", "only direct calls are bridged")
-    if len(dumps(tool.spec)) > limits.declaration_bytes:
-        raise unusable("tool_too_large", tool.param, f"`{tool.key}` is over {limits.declaration_bytes} bytes")
-
-
-def _shown(tool: Tool) -> Json:
-    fields = ("description", "strict", "parameters") if tool.kind == "function" else ("description", "format")
-    return {"name": tool.key, "kind": tool.kind} | {
-        key: tool.spec[key] for key in fields if tool.spec.get(key)
-    }
 
 
 def _text_format(text: object) -> Tool | None:

@@ -1,6 +1,7 @@
 """A client's request, read and checked, and what the text-only upstream is asked in its place."""
 
 from hopspec_gateway.body import Body
+from hopspec_gateway.bridge.declared import DECLARING_ITEMS
 from hopspec_gateway.bridge.errors import unusable
 from hopspec_gateway.bridge.history import RESULTS, History
 from hopspec_gateway.bridge.limits import Limits
@@ -9,7 +10,7 @@ from hopspec_wire import items, textcalls
 from hopspec_wire.events import CALLS
 from hopspec_wire.jsontext import Json
 
-_TOOL_ITEMS = (*CALLS, *RESULTS, "additional_tools", "tool_search_output")
+_TOOL_ITEMS = (*CALLS, *RESULTS, *DECLARING_ITEMS)
 # Each needs a server that keeps the conversation, and this upstream sees only prompts.
 _STATEFUL = ("previous_response_id", "conversation", "background", "store", "prompt", "context_management")
 _ECHOED = ("tools", "tool_choice", "parallel_tool_calls", "text")
@@ -37,9 +38,8 @@ class BridgedRequest:
             raise unusable(
                 "invalid_tools", "tools", f"none is available: {', '.join(self.offer.unavailable)}"
             )
-        self._instructions = self.offer.instructions()
         self._conversation = textcalls.lines(self.history.entries)
-        if len(self._instructions) + len(self._conversation) > limits.prompt_chars:
+        if len(self.offer.instructions) + len(self._conversation) > limits.prompt_chars:
             raise unusable(
                 "tool_request_too_large", "input", f"the prompt is over {limits.prompt_chars} characters"
             )
@@ -54,7 +54,11 @@ class BridgedRequest:
         prompt = self._conversation + closing + textcalls.turn(marker, self.offer.terms())
         return Body.of(
             asked
-            | {"store": False, "instructions": self._instructions, "input": [items.input_message(prompt)]}
+            | {
+                "store": False,
+                "instructions": self.offer.instructions,
+                "input": [items.input_message(prompt)],
+            }
         )
 
     def response(self, model: str, **fields: object) -> Json:

@@ -30,7 +30,7 @@ class Shared:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._thread, method, *arguments)
         except sqlite3.Error as error:
-            log.crash(error)
+            log.write("tool_state_unavailable", cause=str(error))
             raise Refusal(503, "tool_state_unavailable", "The tool-call store cannot be written.") from None
 
     async def close(self) -> None:

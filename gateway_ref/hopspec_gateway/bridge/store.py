@@ -41,14 +41,14 @@ class Store:
     ) -> None:
         self._db, self._limits, self._clock = Database(path), limits, clock
         self._sql, self.close = self._db.sql, self._db.close
-        with self._db.alone() as alone:
-            if alone:  # Whoever reserved these is gone.
-                self._sql.execute("UPDATE calls SET state = 'unknown' WHERE lease IS NOT NULL")
+        self._unwritten: list[tuple[Outcome, str, str]] = []  # Each with its key and lease.
         if serving:
             self._db.attend()
 
     def reserve(self, scope: Scope, history: History, lease: str) -> int:
         """Claim the history's new results, all of them or none, and count them. Raises Refusal."""
+        if self._unwritten:
+            self._write_outcomes()
         with self._db.transaction():
             self._expire_leases()
             fresh = self._fresh(scope, history)
@@ -71,8 +71,9 @@ class Store:
             return len(fresh)
 
     def settle(self, scope: Scope, lease: str, outcome: Outcome) -> None:
-        with self._db.transaction():
-            self._move(outcome, "key = ? AND lease = ?", scope.key, lease)
+        """If the disk is full or the database locked, the outcome is written before the next reservation."""
+        self._unwritten.append((outcome, scope.key, lease))
+        self._write_outcomes()
 
     def commit(self, scope: Scope, lease: str, response_id: str, calls: dict[str, bytes]) -> None:
         """Consume the lease's results, and issue the calls that the model answered with."""
@@ -115,6 +116,12 @@ class Store:
             self._expire_leases()
             together = "(key, lease) = (SELECT key, lease FROM calls WHERE call_id = ? AND state = 'unknown')"
             return self._move(outcome, together, call_id)
+
+    def _write_outcomes(self) -> None:
+        with self._db.transaction():
+            for outcome, key, lease in self._unwritten:
+                self._move(outcome, "key = ? AND lease = ?", key, lease)
+        self._unwritten.clear()
 
     def _fresh(self, scope: Scope, history: History) -> list[tuple[Pair, str]]:
         """The pairs whose results are new, each with the response that issued its call."""

@@ -39,8 +39,7 @@ class Turn:
         await shared.validator.check_declarations(self._scope.key, self._request.offer.declarations())
         try:
             async with asyncio.timeout(shared.limits.turn_seconds):
-                if await shared.stored(store.reserve, self._scope, self._request.history, self._lease):
-                    self._attempt.final = True
+                await self._reserve()
                 return await self._converse()
         except TimeoutError:
             raise UpstreamFailure("tool_turn_timeout", "The upstream's turn took too long.", 504) from None
@@ -51,6 +50,15 @@ class Turn:
         finally:
             if self._outcome:
                 await asyncio.shield(shared.stored(store.settle, self._scope, self._lease, self._outcome))
+
+    async def _reserve(self) -> None:
+        shared = self._shared
+        try:
+            if await shared.stored(shared.store.reserve, self._scope, self._request.history, self._lease):
+                self._attempt.final = True
+        except Refusal:
+            self._outcome = None  # Nothing was reserved.
+            raise
 
     async def _converse(self) -> Reply:
         rejected = None

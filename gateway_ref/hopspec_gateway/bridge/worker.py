@@ -21,9 +21,9 @@ def serve(cpu_seconds: float, memory_bytes: int) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
     _say("ready")
     for line in sys.stdin.buffer:
-        # Nothing handles SIGPROF, so it ends the process even in the middle of a regex.
-        signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
         for fields, value in loads(line):
+            # Nothing handles SIGPROF, so it ends the process even in the middle of a regex.
+            signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
             fault = _check(Tool(*fields), value)
             _say(fault)
             if fault:
