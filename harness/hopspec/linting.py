@@ -11,8 +11,9 @@ from typing import BinaryIO
 from hopspec.checks.stream import StreamCheck, check_response
 from hopspec.errors import UsageError
 from hopspec.results import Violation
-from hopspec.text import one_line
+from hopspec.text import Redactor, one_line
 from hopspec_wire.codings import CodingError, Decompressor
+from hopspec_wire.jsontext import Json, loads
 from hopspec_wire.sse import BOM
 
 MAX_FRAME = 256 * 2**20
@@ -22,6 +23,12 @@ _HEAD = re.compile(rb"HTTP/\d(?:\.\d)? (\d{3})[^\n]*\n(?:[^\r\n][^\n]*\n)*\r?\n"
 _CHUNK_SIZE = re.compile(rb"[0-9a-fA-F]{1,8}(?:;[^\r\n]*)?\r\n")
 _CHUNKED = re.compile(rb"^transfer-encoding:.*chunked", re.IGNORECASE | re.MULTILINE)
 _LABELLED_STREAM = re.compile(rb"^content-type:\s*text/event-stream", re.IGNORECASE | re.MULTILINE)
+# Each begins with a literal, which is searched for many times faster than a choice or a look-behind.
+_KEY_SHAPES = (
+    re.compile(rb"(sk-(?<![A-Za-z]sk-)[\w-]{16,1000})"),
+    re.compile(rb"Bearer ([\w.~+/=-]{16,1000})"),
+)
+_MAX_KEYS = 100
 _MAGIC = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
@@ -51,18 +58,51 @@ def _lint(file: BinaryIO, finished: bool, excluded: bool) -> list[Violation]:
         raise UsageError("the file is empty")
     if start.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise UsageError("the file is in UTF-16, so these are not the bytes that were sent: use `curl -o`")
-    head, start = _split_head(start)
+    head, status, start = _split_head(start)
     if _CHUNKED.search(head) and _CHUNK_SIZE.match(start):
         raise UsageError("the body still has its chunked transfer coding: save it without curl's `--raw`")
     start, rest = _plain(chain([start], rest))
-    chunks = chain([start], rest)
+    keys: set[str] = set()
+    chunks = _noting_keys(chain([start], rest), keys)
+    if refusal := _not_a_success(status, start):
+        text = next(chunks).strip().decode(errors="backslashreplace")
+        raise UsageError(f"{refusal}: {one_line(Redactor(keys).text(text))}")
     if start.removeprefix(BOM).lstrip().startswith((b"{", b"[")) and not _LABELLED_STREAM.search(head):
         violations = _whole(chunks, excluded)
     else:
         violations = _stream(chunks, finished, excluded)
     for violation in violations:
         violation.line = (violation.line or 1) + head.count(b"\n")
-    return violations
+    return list(map(Redactor(keys).struct, violations)) if keys else violations
+
+
+def _not_a_success(status: int | None, body: bytes) -> str | None:
+    """An error body is a fault only under a 2xx status, so without a head it cannot be judged."""
+    if status is not None:
+        return None if 200 <= status < 300 else f"the file holds an HTTP {status} reply, not a response"
+    document = _object_in(body)
+    if document.keys() & {"error", "detail", "message"} and not document.keys() & {"id", "output"}:
+        return "the file holds an error, not a response (`curl -i` would save its status)"
+    return None
+
+
+def _object_in(body: bytes) -> Json:
+    try:
+        return document if isinstance(document := loads(body.removeprefix(BOM)), dict) else {}
+    except ValueError:
+        return {}
+
+
+def _noting_keys(chunks: Iterator[bytes], keys: set[str]) -> Iterator[bytes]:
+    """No key is given to `lint`, so whatever has the shape of one is kept out of its findings."""
+    tail = b""
+    for chunk in chunks:
+        text = tail + chunk
+        for key in (key for shape in _KEY_SHAPES for key in shape.findall(text)):
+            if len(keys) < _MAX_KEYS:
+                keys.add(key.decode())
+        tail = text[-1024:]
+        yield chunk
 
 
 def _plain(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
@@ -82,20 +122,16 @@ def _gather(chunks: Iterator[bytes]) -> bytes:
     return start
 
 
-def _split_head(start: bytes) -> tuple[bytes, bytes]:
+def _split_head(start: bytes) -> tuple[bytes, int | None, bytes]:
     """curl saves the head of each `100 Continue`, proxy tunnel and redirect before the real one."""
-    end, status = 0, 200
+    end, status = 0, None
     if start.startswith(BOM + b"HTTP/"):  # An editor's mark: the server did not send it.
         end = len(BOM)
     while found := _HEAD.match(start, end):
         end, status = found.end(), int(found[1])
     if start.startswith(b"HTTP/", end):
         raise UsageError("the HTTP head does not end in a blank line")
-    if not 200 <= status < 300:
-        raise UsageError(
-            f"the file holds an HTTP {status} reply, not a response: {one_line(start[end:].strip())}"
-        )
-    return start[:end], start[end:]
+    return start[:end], status, start[end:]
 
 
 def _decompressed(chunks: Iterator[bytes], coding: str) -> Iterator[bytes]:

@@ -186,7 +186,11 @@ _CHAINED: dict[str, Callable[[Reply, Any, GateByName], Reply]] = {
 
 def reply_from(data: object, gate: GateByName, timing: bool = True) -> Reply | Responder:
     """Keys that stand for methods apply in the order written. `timing`: keep recorded delays."""
-    data = {"output": data} if isinstance(data, str) else data
+    if isinstance(data, str):
+        key, colon, rest = data.partition(":")
+        is_key = colon and key in StepData.__struct_fields__ and not rest.startswith(" ")
+        require(not is_key, f"put a plain space after `{key}:`, or it would be text to answer with")
+        data = {"output": data}
     try:
         fields = convert(data, StepData).given()
     except ValueError as error:

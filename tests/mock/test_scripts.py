@@ -161,8 +161,9 @@ def test_a_file_has_the_power_of_python(server, tmp_path, data, reply):
         ("- a\n- json: !!bool x", ":2: this is no bool"),
         ("- json: !!set {a}", ":1: JSON has no !!set"),
         ("- json: {[a]: 1}", ":1: a key must be text"),
+        ("- a\n- error:429", ":2: put a plain space after `error:`"),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_a_wrong_script_is_refused_with_its_line(server, tmp_path, text, message):
     script = tmp_path / "script.yaml"

@@ -123,3 +123,14 @@ def test_side_by_side_lines_events_up_and_folds_the_same():
     assert [row.right for row in compare(left, right, line=21) if row.focus] == [
         [(frames[10].strip(), False)]
     ]
+
+
+def test_an_endless_file_and_an_undescribed_repeat_are_refused(tmp_path, monkeypatch):
+    report = mixed()
+    report.results[3].repeats[0].requirement = "other/rule"
+    write(report, json=tmp_path / "report")
+    with pytest.raises(UsageError, match="does not describe the requirement other/rule"):
+        load(tmp_path / "report")
+    monkeypatch.setattr("hopspec.reports.files.MAX_REPORT_BYTES", 1 << 20)
+    with pytest.raises(UsageError, match="larger than 1 MiB"):
+        load("/dev/zero")

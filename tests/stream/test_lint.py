@@ -163,3 +163,21 @@ def test_the_examples_of_the_page_do_what_it_shows(capsys):
     assert printed[1:] == shown[1:]  # The first line has the date.
     exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
     assert f"# {capsys.readouterr().out}" in PAGE
+
+
+@pytest.mark.parametrize("key", ["sk-proj-0123456789abcdefMARKED", "Bearer eyJ0123456789.abcdefMARKED"])
+def test_what_has_the_shape_of_a_key_is_not_shown(key):
+    # The key lies across two reads, and is cut short by the excerpt.
+    padding = b":" + b"x" * (2**18 - 103) + b"\n\n"
+    Path("key.sse").write_bytes(padding + f"data: {'y' * 80} {key * 9}\n\n".encode() + body(good()))
+    Path("401.sse").write_text(f"HTTP/1.1 401 No\n\nWrong key {key}")
+    run = hopspec("lint", "key.sse", "401.sse", "--json", "report.json")
+    for shown in (run.output, Path("report.json").read_text()):
+        assert "[key]" in shown and "0123456789" not in shown
+
+
+def test_an_error_body_is_a_fault_only_under_a_success_status():
+    error = json.dumps(items.error("No such model.")).encode()
+    with pytest.raises(UsageError, match=r"an error, not a response.*No such model"):
+        lint(error)
+    assert [found.cause for found in lint(b"HTTP/1.1 200 OK\r\n\r\n" + error)] == ["response/json-object"]

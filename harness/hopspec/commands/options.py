@@ -54,8 +54,10 @@ def page_width() -> int:
 def show(text: str) -> None:
     try:
         click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
-    except BrokenPipeError:  # A reader such as `head` has left, which must not change the exit status.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again at exit.
+        if not isinstance(error, BrokenPipeError):  # That `head` has left must not change the exit status.
+            raise UsageError(f"cannot write to standard output: {error.strerror}") from None
 
 
 def reporting(command: Command) -> Command:

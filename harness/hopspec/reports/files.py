@@ -10,6 +10,7 @@ from hopspec.requirements import CLIENTS
 from hopspec.results import FORMAT, Report
 from hopspec_wire.jsontext import dumps
 
+MAX_REPORT_BYTES = 256 << 20
 Place = str | os.PathLike[str]
 
 
@@ -46,7 +47,7 @@ def write(
 def load(path: Place) -> Report:
     """Read a JSON report. Raises `UsageError` for anything else, and for a newer format."""
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        text = _read(path)
         if (version := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
             raise UsageError(
                 f"{path} has report format {version}, and this hopspec reads {FORMAT}: upgrade it"
@@ -59,6 +60,13 @@ def load(path: Place) -> Report:
     if problem := _dangling(report):
         raise UsageError(f"{path} is not a whole report: {problem}")
     return report
+
+
+def _read(path: Place) -> str:
+    with Path(path).open("rb") as file:
+        if len(content := file.read(MAX_REPORT_BYTES + 1)) > MAX_REPORT_BYTES:
+            raise UsageError(f"{path} is larger than {MAX_REPORT_BYTES >> 20} MiB, so it is no report")
+    return content.decode("utf-8-sig")
 
 
 def check_writable(path: Place) -> None:
@@ -93,7 +101,9 @@ def _json_text(report: Report) -> str:
 
 
 def _dangling(report: Report) -> str:
-    for violation in (violation for result in report.results for violation in result.violations):
+    for violation in (
+        violation for result in report.results for violation in result.violations + result.repeats
+    ):
         if violation.requirement not in report.requirements:
             return f"it does not describe the requirement {violation.requirement}"
     for clients in [list(report.clients), *(list(each.clients) for each in report.requirements.values())]:
