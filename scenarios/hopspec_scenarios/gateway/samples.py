@@ -27,6 +27,7 @@ NUMBERS = {
     "unsigned": 2**64 - 1,
     "past_64_bits": 10**25 + 1,
     "round": 10**6,
+    "whole_fraction": 2.0,
     "seventeen_digits": 0.1 + 0.2,
     "tiny": 1.5e-12,
     "timestamp": 1_700_000_000.123456,
