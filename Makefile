@@ -31,3 +31,10 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[dev]'
 	@touch $@ .venv/installed
+
+# The peers that the results and benchmarks compare with. Needs npm; nginx comes from your system.
+peers:
+	$(PYTHON) -m venv .peers/litellm && .peers/litellm/bin/pip install --quiet --requirement .ci/peers/litellm.txt
+	$(PYTHON) -m venv .peers/llmock && .peers/llmock/bin/pip install --quiet llmock==0.2.2
+	mkdir -p .peers/node && cp .ci/peers/package.json .peers/node/
+	npm install --prefix .peers/node --ignore-scripts --no-audit --no-fund

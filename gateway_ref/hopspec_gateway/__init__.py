@@ -1,1 +1,4 @@
-"""The reference gateway."""
+"""The reference gateway.
+
+PYTEST_DONT_REWRITE
+"""

@@ -1,1 +1,4 @@
-"""What hopspec tests: gateways, vendors and clients, one file a theme."""
+"""What hopspec tests: gateways, vendors and clients, one file a theme.
+
+PYTEST_DONT_REWRITE
+"""
