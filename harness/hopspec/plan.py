@@ -91,7 +91,11 @@ def _lane(number: int, shape: Shape, features: frozenset[str], origin: str, refu
         name = f"lane-{number}-{label}"
         # A name of its own shows an attempt that was built from the one before it.
         model = f"real-{number}{label * (label == 'b')}" if "model-mapping" in features else alias
-        host = refused_url.removesuffix("/v1") if shape.refused and label == "a" else origin
+        host = (
+            refused_url.removesuffix("/v1")
+            if shape.all_refused or (shape.refused and label == "a")
+            else origin
+        )
         extras = shape.a if label == "a" or shape.b is None else shape.b
         endpoints.append(Endpoint(label, name, f"{host}/{name}/v1", new_key("upstream"), model, extras))
     return Lane(alias, endpoints, shape)

@@ -28,6 +28,7 @@ class Shape:
     b: Json | None = None  # Of the second; by default those of the first.
     route: Json = field(default_factory=dict)  # Of the route.
     refused: bool = False  # The first upstream's port refuses connections.
+    all_refused: bool = False  # So does every upstream's.
     second_model: bool = False  # Another route, with another name, has the same upstreams.
     second_mapped: bool = False  # And they know its model by another name, too.
 

@@ -39,6 +39,7 @@ class Connection(asyncio.BufferedProtocol):
         self.server = server
         self.upstream: Upstream | None = None  # Whose reply or WebSocket is open.
         self._buffer = buffer
+        self.number = number
         self._reader = Reader(number)
         self._waiting = self._reader.waiting
         self._size = 0

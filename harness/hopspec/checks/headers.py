@@ -86,6 +86,14 @@ METADATA_KEPT = should(
     sdk=degraded("`_request_id` and the rate-limit headers are missing."),
     fix="Relay the upstream's end-to-end headers, on streams and on JSON replies.",
 )
+NOT_FILTERED = must(
+    "transparent/headers-kept",
+    "A transparent gateway drops neither Codex's request headers nor the upstream's request id and rate limits.",
+    source="The declared profile; RFC 9110, section 5.1: a proxy forwards the fields that it does not know",
+    codex=degraded("The upstream does not treat it as Codex, or its errors and limits cannot be traced."),
+    sdk=degraded("`_request_id` and the rate-limit headers are missing."),
+    fix='List the headers to remove rather than the ones to keep, or declare `profile = "semantic"`.',
+)
 MODEL_HEADER = should(
     "headers/model-not-revealed",
     "An `openai-model` reply header names the model that the client asked for, or is left out.",
@@ -140,7 +148,9 @@ def check_secrets(exchange: Exchange, lane: Lane, client_keys: Sequence[str]) ->
         if endpoint.key and (place := _find(endpoint.key, exchange.headers, exchange.body)):
             message = f"The key of upstream {endpoint.label.upper()} reached the client, in {place}."
             yield Violation.of(UPSTREAM_KEY_STAYS, message, detail="client", where=place)
-        if place := _find(urlsplit(endpoint.url).netloc, exchange.headers, exchange.body):
+        url = urlsplit(endpoint.url)
+        spellings = (url.netloc, f"'{url.hostname}', {url.port})")  # The second is in Python's socket errors.
+        if place := max(_find(address, exchange.headers, exchange.body) for address in spellings):
             yield Violation.of(
                 ADDRESS_STAYS, f"The upstream's address reached the client, in {place}.", where=place
             )
@@ -151,7 +161,9 @@ def _find(secret: str, headers: Pairs, body: bytes) -> str:
     return next(names, "the body" if secret.encode() in body else "")
 
 
-def check_request_headers(exchange: Exchange, attempt: Attempt, *, native: bool) -> Iterator[Violation]:
+def check_request_headers(
+    exchange: Exchange, attempt: Attempt, *, native: bool, transparent: bool
+) -> Iterator[Violation]:
     """`native`: the upstream speaks the client's protocol, so the client's headers mean something to it."""
     sent, received = exchange.request_headers, attempt.request.headers
     yield from _check_crossing(sent, received, "cookie", "upstream")
@@ -167,17 +179,28 @@ def check_request_headers(exchange: Exchange, attempt: Attempt, *, native: bool)
     session = [name for name in names if name in _SESSION]
     yield from _check_kept(SESSION_KEPT, session, sent, received, "upstream")
     identity = [name for name in names if name.startswith(_IDENTITY) and name not in _SESSION]
-    yield from _check_kept(IDENTITY_KEPT, identity, sent, received, "upstream")
+    requirement = NOT_FILTERED if transparent and _any_dropped(identity, received) else IDENTITY_KEPT
+    yield from _check_kept(requirement, identity, sent, received, "upstream")
 
 
-def check_reply_headers(exchange: Exchange, attempt: Attempt, *, native: bool) -> Iterator[Violation]:
+def check_reply_headers(
+    exchange: Exchange, attempt: Attempt, *, native: bool, transparent: bool
+) -> Iterator[Violation]:
     sent = attempt.request.sent
     yield from _check_crossing(sent.headers, exchange.headers, "set-cookie", "client")
     yield from _check_model(exchange)
     yield from _check_coding(exchange)
     if native and exchange.ok and exchange.status == sent.status and not _early(exchange, attempt):
         names = [name.lower() for name, _ in sent.headers if name.lower().startswith(_METADATA)]
-        yield from _check_kept(METADATA_KEPT, names, sent.headers, exchange.headers, "client")
+        promised = [name for name in names if not name.startswith("x-codex-")]  # Those tell of the account.
+        dropped = transparent and _any_dropped(promised, exchange.headers) and exchange.body == sent.body
+        requirement = NOT_FILTERED if dropped else METADATA_KEPT
+        yield from _check_kept(requirement, names, sent.headers, exchange.headers, "client")
+
+
+def _any_dropped(names: list[str], received: Pairs) -> bool:
+    """A gateway that puts a value of its own in a header's place has not dropped it."""
+    return any(header(received, name) is None for name in names)
 
 
 def _early(exchange: Exchange, attempt: Attempt) -> bool:
@@ -205,10 +228,8 @@ def _check_coding(exchange: Exchange) -> Iterator[Violation]:
 def _check_crossing(sent: Pairs, received: Pairs, cookie: str, side: str) -> Iterator[Violation]:
     named = [name.strip().lower() for name in (header(sent, "connection") or "").split(",")]
     for name, value in ((name.lower(), value) for name, value in sent):
-        # The next connection may have a header of the same name for itself, but hardly the same odd value.
-        own = (
-            name in ("te", "upgrade", "keep-alive") and name in (header(received, "connection") or "").lower()
-        )
+        # The next connection may ask for an upgrade of its own. The other names are sent with odd values.
+        own = name == "upgrade" and name in (header(received, "connection") or "").lower()
         crossed = value in (header(received, name) or "") and bool(value)
         if crossed and name == cookie:
             yield Violation.of(COOKIES_STAY, f"`{name}` reached the {side}.", detail=name, where=name)
@@ -221,12 +242,22 @@ def _check_kept(
 ) -> Iterator[Violation]:
     named = (header(sent, "connection") or "").lower()
     values = {name: (header(sent, name) or "", header(received, name)) for name in names if name not in named}
-    lost = [name for name, (before, after) in values.items() if _parts(before) - _parts(after or "")]
+    # A gateway may add a request id or a limit of its own, but a second session is not the same session.
+    lost = [
+        name
+        for name, (before, after) in values.items()
+        if (
+            _parts(before) != _parts(after or "")
+            if name in _SESSION
+            else _parts(before) - _parts(after or "")
+        )
+    ]
     if lost:
         before, after = values[lost[0]]
         yield Violation.of(
             requirement,
             f"{', '.join(f'`{name}`' for name in lost)} did not reach the {side} unchanged.",
+            detail=side if requirement is NOT_FILTERED else "",
             where=lost[0],
             expected=one_line(before, 100),
             actual="(absent)" if after is None else one_line(after, 100),

@@ -231,7 +231,7 @@ def _check_refusal(exchange: Exchange, attempt: Attempt, transparent: bool) -> I
     error = (parse_object(sent.body) or {}).get("error")
     if not isinstance(error, dict):
         return
-    names = ("code", "message", "param", "type") if transparent and not exchange.ok else ("code", "message")
+    names = list(error) if transparent and not exchange.ok else ["code", "message"]
     for name in names:
         before, after = error.get(name), exchange.error.get(name)
         quotes_key = attempt.endpoint.key and attempt.endpoint.key in str(before)

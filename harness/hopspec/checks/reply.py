@@ -132,9 +132,10 @@ class Relay:
 
     def _tells_of_failure(self) -> bool:
         """A failure that is glued to half a frame counts: no client can take that for a success."""
-        if self.got.ending in ("failed", "incomplete") or self.exchange.error:
+        exchange = self.exchange
+        if exchange.error or exchange.response.get("status") in ("failed", "incomplete"):
             return True
-        return b"response.failed" in self.exchange.body
+        return b"response.failed" in exchange.body and sse.is_closed(exchange.body)
 
     def _check_closing(self, *, upstream_explained: bool) -> Iterator[Violation]:
         exchange = self.exchange

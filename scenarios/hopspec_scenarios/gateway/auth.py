@@ -29,6 +29,14 @@ REFUSAL_NAMED = should(
     sdk=degraded("It does not raise `AuthenticationError`."),
     fix="Answer 401 with the code `invalid_api_key`.",
 )
+LIST_GUARDED = should(
+    "auth/model-list-guarded",
+    "The list of models is not given to a caller without a key.",
+    source="OpenAI API reference; the list tells what the operator runs",
+    codex=works(),
+    sdk=works(),
+    fix="Check the key before routing, so that no route is left out.",
+)
 NO_OTHER_MODEL = must(
     "auth/no-other-model",
     "A request for a model that has no route is not answered by another model.",
@@ -102,6 +110,13 @@ async def one_connection(hop: Hop) -> None:
         expect_refusals(hop, {"a wrong key": wrong})
         last = await JSON.send(hop, WORDS, key=hop.client_keys[-1], session=session, may_refuse=True)
     hop.expect(last.attempts or last.end == "cut", f"With a valid key, the client got {last.summary()}.")
+
+
+@scenario("auth/model-list", LIST_GUARDED, needs=["auth"])
+async def model_list(hop: Hop) -> None:
+    """The list is asked for with no key. A gateway that has no such route passes."""
+    exchange = await hop.send(b"", method="GET", path="/models", key=None, may_refuse=True, compare=False)
+    hop.expect(not exchange.ok, f"The client got {exchange.summary()}.")
 
 
 @scenario("auth/unknown-model", NO_OTHER_MODEL, needs=["model-mapping"])

@@ -79,6 +79,10 @@ def by_call(
     return register
 
 
+def declared_calls(hop: Hop) -> list[Call]:
+    return [call for call in CALLS.values() if hop.features.issuperset(call.needs)]
+
+
 def new_thread(hop: Hop, text: str) -> Json:
     """A small request of another conversation, which no earlier one can have pinned to an upstream."""
     return hop.conversation(tools=[]).turn(text)

@@ -4,7 +4,7 @@ from hopspec import Hop, degraded, scenario, should
 from hopspec.checks.outcome import DELIVERED
 from hopspec_mock import Gate, Reply
 from hopspec_mock.reply import Position
-from hopspec_scenarios.gateway.calls import DELTA, STREAM, WORDS, Call, by_call, leave, must_reach, reaches
+from hopspec_scenarios.gateway.calls import DELTA, STREAM, WORDS, Call, by_call, leave, must_reach
 
 CANCELS = should(
     "cancel/upstream-closed",
@@ -66,7 +66,7 @@ async def spares_others(hop: Hop) -> None:
     going = STREAM.open(hop, WORDS.wait(DELTA, goes), "I go.", marker="I go.")
     await leave(going, goes, DELTA)
     goes.open()
-    if await reaches(going, goes):
+    if going.attempts:
         await hop.within(going.forwarded.finished())
     stays.open()
     await hop.finish(staying)

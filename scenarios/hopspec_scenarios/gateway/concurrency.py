@@ -54,8 +54,12 @@ async def hold_streams(hop: Hop, count: int) -> dict[Exchange, Gate]:
         reply = Reply(words, headers={"x-ratelimit-remaining-requests": str(number)}).wait(Inside(6), gate)
         key = second_key(hop) if number % 2 else next(iter(hop.client_keys), None)
         held[hop.open(new_thread(hop, marker), reply, marker=marker, key=key, may_refuse=True)] = gate
-    arrivals = (reaches(exchange, gate, 3 * hop.patience) for exchange, gate in held.items())
-    await hop.within(asyncio.gather(*arrivals))
+
+    async def all_arrive() -> None:
+        for exchange, gate in held.items():
+            await reaches(exchange, gate, 3 * hop.patience)
+
+    await hop.within(all_arrive())
     return held
 
 
@@ -67,12 +71,12 @@ async def release(held: dict[Exchange, Gate]) -> None:
 
 
 async def side_by_side(hop: Hop, count: int) -> None:
-    """Streams stop in mid-frame until all have begun. A 429 for those past a limit is legal."""
+    """Streams stop in mid-frame until all have begun. Refusing those past a limit is legal."""
     held = await hold_streams(hop, count)
-    waiting = sum(not gate.arrivals and exchange.status != 429 for exchange, gate in held.items())
-    if waiting == count:
+    waiting = sum(not gate.arrivals and exchange.end == "open" for exchange, gate in held.items())
+    if not any(gate.arrivals for gate in held.values()):
         hop.block("none of the requests reached an upstream")
-    hop.expect(not waiting, f"Only {count - waiting} of {count} streams reached the upstream together.")
+    hop.expect(not waiting, f"{waiting} of {count} streams were kept waiting for the others.")
     await release(held)
 
 

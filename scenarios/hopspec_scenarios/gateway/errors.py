@@ -2,7 +2,7 @@
 
 import time
 
-from hopspec import Hop, breaks, degraded, must, scenario, should
+from hopspec import Hop, Shape, breaks, degraded, must, scenario, should
 from hopspec.checks.outcome import CLIENT_ERROR_KEPT, FAILURE_SHOWS, WAIT_HINT_KEPT
 from hopspec_mock import Reply
 from hopspec_scenarios.gateway.calls import STREAM, WORDS, Call, by_call
@@ -34,10 +34,18 @@ NO_REPLY_NAMED = should(
 )
 
 RETRIES = 20  # Seconds for a gateway that backs off between its attempts.
+LONG_ERROR = {
+    "message": f"Invalid schema for „lookup“: {'{anyOf: [...]}, ' * 600}",
+    "type": "invalid_request_error",
+    "param": "tools[0].parameters",
+    "code": "invalid_function_parameters",
+    "details": {"depth": 11},
+}
 REFUSALS = {
     "stream-context-overflow": OVERFLOW,
     "stream-content-policy": Reply.error(400, "invalid_prompt", "The prompt was flagged."),
-    "json-bad-parameter": Reply.error(400, "unsupported_value", "Not „xhigh“.", param="reasoning.effort"),
+    "stream-413-page": Reply(status=413, body=b"<h1>Too large</h1>", headers={"content-type": "text/html"}),
+    "json-long-message": Reply(status=400, json={"error": LONG_ERROR}),
 }
 
 
@@ -60,6 +68,15 @@ OUTAGES = {
 async def outage(hop: Hop, call: Call, reply: Reply) -> None:
     """Every upstream fails, each time. Any error that the client may retry is legal."""
     await call.send(hop, reply, seconds=RETRIES)
+
+
+@scenario("errors/all-refused", FAILURE_SHOWS, shape=Shape(all_refused=True), disrupts=True)
+async def all_refused(hop: Hop) -> None:
+    """Every upstream's port refuses connections. Any error that the client may retry is legal."""
+    exchange = await STREAM.send(hop, may_refuse=True, seconds=RETRIES)
+    silent = exchange.ok and exchange.end == "complete" and not exchange.error
+    shown = not (silent or exchange.status == 400 or exchange.end == "timeout")
+    hop.expect(shown, f"No upstream could be reached, and the client got {exchange.summary()}.")
 
 
 LIMITS = {"x-ratelimit-remaining-requests": "0", "x-ratelimit-reset-requests": "2s"}

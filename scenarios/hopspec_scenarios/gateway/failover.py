@@ -67,6 +67,9 @@ async def before_stream(hop: Hop) -> None:
 STATUSES = {
     "stream-429": LIMITED,
     "stream-429-with-wait": Reply.error(429, "rate_limit_exceeded", retry_after=1),
+    "stream-429-with-date": Reply.error(
+        429, "rate_limit_exceeded", retry_after="Fri, 01 Jan 2021 00:00:00 GMT"
+    ),
     "stream-429-quota": Reply.error(429, "insufficient_quota", type="insufficient_quota"),
     "stream-500": Reply.error(500),
     "stream-502-page": BAD_GATEWAY,
@@ -106,7 +109,7 @@ async def no_session(hop: Hop) -> None:
 async def later_turn(hop: Hop) -> None:
     """The upstream that served a conversation is then rate-limited. The history holds nothing bound to it."""
     thread = hop.conversation()
-    thread.replay((await hop.send(thread.turn("Count."), a=WORDS)).items())
+    thread.replay([items.message((await hop.send(thread.turn("Count."), a=WORDS)).text)])
     expect_failover(hop, await hop.send(thread.turn("Again."), a=LIMITED))
 
 
@@ -115,8 +118,8 @@ async def whole_request(hop: Hop) -> None:
     """The second attempt carries all of a large compaction request, with the second upstream's key and model."""
     history = items.input_message("Zwölf Boxkämpfer 🥊 " * 12_000)
     body = hop.turn(history, {"type": "compaction_trigger"}, lite=True, service_tier="flex")
-    failure = Reply.error(503, headers={"x-codex-turn-state": hop.session})
-    exchange = await hop.send(body, a=failure, b=Reply(items.compaction()), path="/responses?api-version=1")
+    path = "/responses?api-version=1"
+    exchange = await hop.send(body, a=Reply.error(503), b=Reply(items.compaction()), path=path)
     expect_failover(hop, exchange)
 
 

@@ -8,12 +8,22 @@ from hopspec.checks.headers import (
     IDENTITY_KEPT,
     METADATA_KEPT,
     MODEL_HEADER,
+    NOT_FILTERED,
     SESSION_HEADERS,
     SESSION_KEPT,
 )
 from hopspec.checks.outcome import ENCODING_TRUE
 from hopspec_mock import Reply, Request
-from hopspec_scenarios.gateway.calls import JSON, STREAM, WORDS, Call, by_call, new_thread, second_key
+from hopspec_scenarios.gateway.calls import (
+    JSON,
+    STREAM,
+    WORDS,
+    Call,
+    by_call,
+    declared_calls,
+    new_thread,
+    second_key,
+)
 
 READS_COMPRESSED = should(
     "headers/compressed-request",
@@ -33,7 +43,6 @@ TURN_STATE_KEPT = should(
 )
 
 TURN_STATE = "x-codex-turn-state"
-BOTH = dict.fromkeys(("stream", "json"))
 
 
 @scenario("headers/session", SESSION_KEPT)
@@ -75,13 +84,14 @@ async def reply_metadata(hop: Hop, call: Call) -> None:
 @scenario("headers/turn-state", TURN_STATE_KEPT)
 async def turn_state(hop: Hop) -> None:
     """The upstream sets turn state, and the client repeats what it got. The gateway may wrap the value."""
-    state = f"turn-{hop.session}"
+    state, requirement = f"turn-{hop.session}", NOT_FILTERED if hop.transparent else TURN_STATE_KEPT
     shown = (await STREAM.send(hop, Reply("One.", headers={TURN_STATE: state}))).header(TURN_STATE)
-    if not hop.expect(shown, "The header did not reach the client.", detail="client"):
+    if not hop.expect(shown, f"`{TURN_STATE}` did not reach the client.", requirement, detail="turn state"):
         return
     returned = (await STREAM.send(hop, headers={TURN_STATE: shown})).forwarded.header(TURN_STATE)
-    message = "The header did not come back to the upstream as it was issued."
-    hop.expect(returned == state, message, detail="upstream", expected=state, actual=returned or "(absent)")
+    message = f"`{TURN_STATE}` did not come back to the upstream as it was issued."
+    actual = returned or "(absent)"
+    hop.expect(returned == state, message, requirement, detail="turn state", expected=state, actual=actual)
 
 
 @scenario("headers/openai-model", MODEL_HEADER, needs=["model-mapping"])
@@ -90,25 +100,27 @@ async def openai_model(hop: Hop) -> None:
     await STREAM.send(hop, lambda request: Reply("Hi.", headers={"openai-model": request.json.get("model")}))
 
 
-@by_call("headers/hop-by-hop", HOP_BY_HOP, BOTH)
-async def hop_by_hop(hop: Hop, call: Call, _: None) -> None:
+async def on_every_path(hop: Hop, request: dict[str, str], reply: dict[str, str]) -> None:
+    """Gateways have separate code for streams, whole bodies, each route and errors."""
+    for call in declared_calls(hop):
+        await call.send(hop, Reply(headers=reply), headers=request, may_refuse=call.path != "/responses")
+    await STREAM.send(hop, Reply.error(400, headers=reply), headers=request)
+
+
+@scenario("headers/hop-by-hop", HOP_BY_HOP)
+async def hop_by_hop(hop: Hop) -> None:
     """Both sides send headers that are meant for the next hop only, one of them named in `Connection`."""
-    shared = {
-        "connection": "keep-alive, X-One-Hop",
-        "x-one-hop": "for-the-gateway",
-        "keep-alive": "timeout=77",
-    }
-    request = shared | {"proxy-authorization": "Basic cHJveHk6cGFzcw==", "te": "trailers"}
-    reply = Reply(headers=shared | {"proxy-authenticate": 'Basic realm="upstream"'})
-    await call.send(hop, reply, headers=request)
+    both = {"connection": "keep-alive, X-One-Hop", "x-one-hop": "for-the-gateway", "keep-alive": "timeout=77"}
+    request = both | {"proxy-authorization": "Basic cHJveHk6cGFzcw==", "te": "trailers, deflate;q=0.5"}
+    await on_every_path(hop, request, both | {"proxy-authenticate": 'Basic realm="upstream"'})
 
 
 @scenario("headers/cookies", COOKIES_STAY)
 async def cookies(hop: Hop) -> None:
     """Both sides send cookies. The upstream's must not be kept and sent with another caller's request either."""
-    reply = Reply("Hi.", headers={"set-cookie": f"account={hop.session}; Path=/"})
-    for call in (STREAM, JSON):
-        await call.send(hop, reply, headers={"cookie": "login=of-the-user"})
+    await on_every_path(
+        hop, {"cookie": "login=of-the-user"}, {"set-cookie": f"account={hop.session}; Path=/"}
+    )
     later = await hop.send(new_thread(hop, "Who am I?"), WORDS, key=second_key(hop))
     kept = hop.session in (later.forwarded.header("cookie") or "")
     hop.expect(not kept, "A cookie that the upstream set went with another caller's request.", detail="jar")

@@ -9,7 +9,7 @@ from hopspec import Hop, breaks, degraded, must, scenario, should
 from hopspec.exchange import Exchange
 from hopspec_mock import Gate, Reply, Request
 from hopspec_scenarios.gateway.calls import COMPLETED, DELTA, WORDS, is_stuck, leave, new_thread
-from hopspec_scenarios.gateway.failover import OVERFLOW
+from hopspec_scenarios.gateway.failover import FAILS_OVER, OVERFLOW
 
 STAYS_IN_USE = must(
     "health/no-penalty",
@@ -40,8 +40,8 @@ ROUNDS = 10  # More than the usual threshold of a breaker, and as many as a smal
 LONGEST_REST = 600
 
 
-async def _answered(reply: Reply, hop: Hop, marker: str) -> Exchange:
-    exchange = hop.open(new_thread(hop, marker), reply, marker=marker, may_refuse=True)
+async def _answered(reply: Reply, hop: Hop, marker: str, b: Reply | None = None) -> Exchange:
+    exchange = hop.open(new_thread(hop, marker), reply, b=b or reply, marker=marker, may_refuse=True)
     await is_stuck(hop, exchange)
     await exchange.hang_up()
     return exchange
@@ -78,6 +78,18 @@ async def after(hop: Hop, harmless: Round) -> None:
             return
 
 
+@scenario("health/long-outage", FAILS_OVER, needs=["failover"], disrupts=True)
+async def long_outage(hop: Hop) -> None:
+    """The first upstream stays down for long enough to open a breaker. The second serves every request."""
+    for number in range(1, ROUNDS + 1):
+        exchange = await _answered(Reply.error(503), hop, f"Request {number}.", b=WORDS)
+        message = (
+            f"Request {number} of the outage did not reach upstream B. The client got {exchange.summary()}."
+        )
+        if not hop.expect("b" in exchange.route, message):
+            return
+
+
 BLIPS = {"500": Reply.error(500), "404": Reply.error(404)}
 
 
@@ -105,15 +117,14 @@ async def day_long_wait(hop: Hop, status: int) -> None:
 @scenario("health/stale-connection", RECONNECTS, disrupts=True)
 async def stale_connection(hop: Hop) -> None:
     """A connection that has served a request is reset when it is used again. Failing over is legal too."""
-    used: set[int] = set()
+    await hop.send({"input": "First."}, a=WORDS, client="sdk")
+    pooled = {connection.number for connection in hop.gateway.mock.connections}
 
     def answer(request: Request) -> Reply:
-        stale = request.connection in used
-        used.add(request.connection)
+        stale = request.connection in pooled
+        pooled.clear()
         return WORDS.cut("before-headers") if stale else WORDS
 
-    for number in range(1, 4):
-        exchange = await hop.send({"input": f"Question {number}."}, a=answer, client="sdk")
-        if exchange.attempts[0].request.sent.end == "reset":
-            hop.expect(exchange.completed, f"The client got {exchange.summary()}.")
-            return
+    exchange = await hop.send({"input": "Second."}, a=answer, client="sdk")
+    was_reset = exchange.attempts[0].request.sent.end == "reset"
+    hop.expect(exchange.completed or not was_reset, f"The client got {exchange.summary()}.")

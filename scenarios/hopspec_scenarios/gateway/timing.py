@@ -18,6 +18,7 @@ from hopspec_scenarios.gateway.calls import (
     STREAM,
     WORDS,
     Call,
+    declared_calls,
     is_stuck,
     must_reach,
 )
@@ -97,6 +98,14 @@ async def live(hop: Hop, case: Live) -> None:
     await expect_live(hop, STREAM.open(hop, reply, **case.options), gates)
 
 
+@scenario("timing/live-compressed", LIVE)
+async def live_compressed(hop: Hop) -> None:
+    """The upstream compresses its stream, if the gateway offers a coding, and flushes each event."""
+    for upstream in hop.upstreams.values():
+        upstream.compress = True
+    await live(hop, STREAMS["text"])
+
+
 @scenario("timing/live-after-failover", LIVE, needs=["failover"], disrupts=True)
 async def live_after_failover(hop: Hop) -> None:
     """The second upstream's stream is relayed as promptly as the first's."""
@@ -116,7 +125,7 @@ async def expect_patience(hop: Hop, seconds: float, replies: Mapping[str, tuple[
     exchanges = {
         what: call.open(hop, reply, what, marker=what, seconds=seconds, waive=[DELIVERED])
         for what, (call, reply) in replies.items()
-        if hop.features.issuperset(call.needs)
+        if call in declared_calls(hop)
     }
     await asyncio.gather(*(exchange.finish() for exchange in exchanges.values()))
     for what, exchange in exchanges.items():

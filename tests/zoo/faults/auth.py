@@ -50,3 +50,8 @@ class MatchesModelsLoosely(Gateway):
     def parse(self, raw):
         body = super().parse(raw)
         return body | {"model": next(name for name in self.routes if body["model"].startswith(name))}
+
+
+fault("auth-models-open", "auth/model-list-guarded", "auth/model-list")(
+    accepting(lambda request, given, key: given == key or request.method == "GET")
+)

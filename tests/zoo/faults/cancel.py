@@ -15,9 +15,10 @@ class Detached(Gateway):
     async def forward(self, turn):
         if not self.is_detached(turn):
             return await super().forward(turn)
-        turn.task = asyncio.create_task(super().forward(turn))
-        turn.task.add_done_callback(lambda task: task.cancelled() or task.exception())
-        return await asyncio.shield(turn.task)
+        work = asyncio.gather(super().forward(turn), return_exceptions=True)
+        turn.route.setdefault("detached", []).append(work)  # Or it would be collected, and so end.
+        (response,) = await asyncio.shield(work)
+        return response
 
 
 @fault("cancel-midstream-not-propagated", CLOSED, "cancel/mid-stream", "cancel/while-waiting/stream-*")

@@ -17,7 +17,7 @@ class CallsEveryErrorABadGateway(Gateway):
         return await super().relay(turn, reply)
 
 
-@fault("err-code-lost", CLIENT_ERROR_KEPT, "errors/refusal")
+@fault("err-code-lost", CLIENT_ERROR_KEPT, "errors/refusal/*-co*", "errors/refusal/json-long-message")
 @fault("err-quota-reset-lost", "errors/quota-kept", "errors/quota")
 @fault("err-retry-after-dropped", "errors/retry-after-kept", "errors/rate-limit")
 class KeepsOnlyTheMessage(Gateway):
@@ -27,7 +27,7 @@ class KeepsOnlyTheMessage(Gateway):
         return await super().relay(turn, reply)
 
 
-@fault("err-outage-as-400", FAILURE_SHOWS, "errors/outage")
+@fault("err-outage-as-400", FAILURE_SHOWS, "errors/outage", "errors/all-refused")
 class BlamesTheRequest(Gateway):
     async def handle(self, request):
         response = await super().handle(request)
@@ -49,3 +49,9 @@ class TrustsA200(Gateway):
     async def relay(self, turn, reply):
         headers = self.reply_headers(turn, reply)
         return web.Response(status=reply.status, headers=headers, body=await reply.read())
+
+
+@fault("err-body-cut-at-a-limit", CLIENT_ERROR_KEPT, "errors/refusal/json-long-message")
+class ReadsTheStartOfAnError(Gateway):
+    def reply_body(self, turn, reply, body):
+        return body if reply.status == 200 else body[:4096]

@@ -180,3 +180,11 @@ class AsksBoth(Gateway):
         async with self.send(turn) as spare:
             await spare.read()
         return await super().forward(turn)
+
+
+@fault("fo-date-hint-crashes", FAILS_OVER, "failover/status/stream-429-with-date")
+class ExpectsSeconds(Gateway):
+    def fails_over(self, turn, reply):
+        if not reply.headers.get("retry-after", "0").isdecimal():
+            raise Refusal(500, "invalid literal for int()")
+        return super().fails_over(turn, reply)

@@ -5,11 +5,13 @@ from multidict import CIMultiDict
 from tests.zoo.base import CREDENTIALS, Gateway, Refusal, end_to_end
 from tests.zoo.keeper import fault
 
-ENCODING_TRUE = "headers/encoding-true"
+ENCODING_TRUE, NOT_FILTERED = "headers/encoding-true", "transparent/headers-kept"
 
 
-def dropping_upward(unwanted):
+def dropping_upward(unwanted, promise="transparent"):
     class Dropping(Gateway):
+        profile = promise
+
         def request_headers(self, turn):
             headers = super().request_headers(turn)
             return CIMultiDict((name, value) for name, value in headers.items() if not unwanted(name.lower()))
@@ -38,11 +40,14 @@ fault("cache-session-header-dropped", "headers/session-kept", "headers/session")
 fault("hdr-lite-flag-mismatch", "headers/session-kept", "headers/lite-flag")(
     dropping_upward(lambda name: name.startswith("x-openai-internal"))
 )
-fault("hdr-codex-identity-dropped", "headers/identity-kept", "headers/codex-identity")(
+fault("hdr-codex-identity-dropped", NOT_FILTERED, "headers/codex-identity", "headers/turn-state")(
     dropping_upward(lambda name: name.startswith("x-codex-"))
 )
+fault("hdr-originator-dropped", "headers/identity-kept", "headers/codex-identity")(
+    dropping_upward(lambda name: name == "originator", "semantic")
+)
 fault("hdr-turn-state-not-returned", "headers/turn-state-kept", "headers/turn-state")(
-    dropping_upward(lambda name: name == "x-codex-turn-state")
+    dropping_upward(lambda name: name == "x-codex-turn-state", "semantic")
 )
 fault("hdr-hop-by-hop-forwarded", "headers/hop-by-hop-removed", "headers/hop-by-hop")(
     passing(up=["proxy-authorization"])
@@ -80,10 +85,15 @@ class KeepsCookies(Gateway):
         return aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True))
 
 
-@fault("hdr-response-metadata-dropped", "headers/metadata-kept", "headers/reply-metadata")
+@fault("hdr-response-metadata-dropped", NOT_FILTERED, "headers/reply-metadata")
 class KeepsTheContentType(Gateway):
     def reply_headers(self, turn, reply):
         return CIMultiDict({"content-type": reply.headers["content-type"]})
+
+
+@fault("hdr-response-metadata-not-modelled", "headers/metadata-kept", "headers/reply-metadata")
+class BuildsItsOwnReplyHead(KeepsTheContentType):
+    profile = "semantic"
 
 
 @fault("hdr-zstd-body-unread", "headers/compressed-request", "headers/compressed-request")
@@ -110,7 +120,9 @@ class RelaysErrorsAsTheyAre(Gateway):
         return body
 
 
-@fault("hdr-upstream-address-leaked", "secrets/address-stays", "errors/outage/*-no-answer")
+@fault(
+    "hdr-upstream-address-leaked", "secrets/address-stays", "errors/outage/*-no-answer", "errors/all-refused"
+)
 class NamesTheUpstream(Gateway):
     async def forward(self, turn):
         try:

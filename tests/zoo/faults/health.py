@@ -97,13 +97,13 @@ class RestsForADay(Gateway):
 class TrustsItsPool(Gateway):
     features = ("auth", "model-mapping")
 
-    def __init__(self, plan):
-        super().__init__(plan)
-        self.one_at_a_time = asyncio.Lock()
-
     def new_session(self):
         return aiohttp.ClientSession()
 
-    async def forward(self, turn):
-        async with self.one_at_a_time:
-            return await super().forward(turn)
+
+@fault("fo-open-breaker-refuses", "failover/before-output", "health/long-outage")
+class StopsAtAnOpenBreaker(Breaks):
+    def candidates(self, turn):
+        if len(super().candidates(turn)) < len(turn.route["upstreams"]):
+            raise Refusal(503, "The circuit is open.")
+        return super().candidates(turn)

@@ -3,7 +3,7 @@ import asyncio
 import aiohttp
 from aiohttp import web
 
-from tests.zoo.base import TERMINAL, Gateway, event_of, frame_of
+from tests.zoo.base import Gateway, event_of, frame_of
 from tests.zoo.careful import Timed
 from tests.zoo.keeper import fault
 
@@ -11,7 +11,7 @@ LIVE, PATIENT = "timing/not-buffered", "timing/waits-for-upstream"
 HURRIED = {"patience": 1}
 
 
-@fault("time-stream-buffered", LIVE, "timing/live/*", "timing/live-after-failover")
+@fault("time-stream-buffered", LIVE, "timing/live*")
 @fault("time-ending-held", "timing/ending-not-held", "timing/ending-not-held")
 class ReadsItAllFirst(Gateway):
     target = HURRIED
@@ -41,7 +41,7 @@ def limited(**seconds):
     return Limited
 
 
-fault("time-idle-limit-too-short", PATIENT, "timing/slow-*/seconds")(limited(sock_read=5))
+fault("time-idle-limit-too-short", PATIENT, "timing/slow-*/seconds")(limited(sock_read=2))
 fault("time-total-deadline-cuts-stream", PATIENT, "timing/slow-*/a-minute")(limited(total=60))
 
 
@@ -127,7 +127,7 @@ class Queues(Gateway):
 
     async def fill(self, queue, frames):
         async for frame in frames:
-            if not queue.full() or event_of(frame).get("type") in TERMINAL:
+            if not queue.full() or not event_of(frame)["type"].endswith(".delta"):
                 await queue.put(frame)
         await queue.put(None)
 
@@ -139,6 +139,7 @@ class Queues(Gateway):
                 yield frame
         finally:
             filling.cancel()
+            await asyncio.wait([filling])
 
 
 fault("time-slow-reader-unbounded", "timing/backpressure", "timing/flood")(Queues)
