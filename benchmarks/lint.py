@@ -14,12 +14,13 @@ from hopspec_wire.events import EventBuilder
 from hopspec_wire.jsontext import Json
 
 WORDS = ["The", " gateway", " relays", " each", " token", ",", " naïvely", " or", " not", ".\n"]
-DELTA_BYTES = 225
+DELTA_BYTES, ITEM_BYTES = 225, 1550
 # The number of deltas in an item, and the line end.
 SHAPES = {
     "one long message": (10**9, b"\n"),
     "one long message, CRLF": (10**9, b"\r\n"),
     "messages of 200 deltas": (200, b"\n"),
+    "messages of 5 deltas": (5, b"\n"),
 }
 
 
@@ -38,7 +39,7 @@ def events(deltas: int, per_item: int) -> Iterator[Json]:
 
 def write(path: Path, megabytes: int, per_item: int, line_end: bytes) -> None:
     with path.open("wb") as file:
-        for event in events(megabytes * 10**6 // DELTA_BYTES, per_item):
+        for event in events(megabytes * 10**6 // (DELTA_BYTES + ITEM_BYTES // per_item), per_item):
             file.write(sse.encode(event).replace(b"\n", line_end))
 
 

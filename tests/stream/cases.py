@@ -82,6 +82,10 @@ def with_indexes(change):
     ]
 
 
+def nested(depth):
+    return json.loads("[" * depth + "]" * depth)
+
+
 def late_reasoning():
     return move("output_item.done", "output_text.done")
 
@@ -117,6 +121,15 @@ DAMAGED = {
         "no blank line between deltas": swap_frame("output_text.delta", lambda raw: raw[:-1]),
         "no blank line before the ending": swap_frame("output_item.done#2", lambda raw: raw[:-1]),
         "garbage after the ending": insert("end", b"data: bye\n\n"),
+    },
+    "stream/json-data:depth": {
+        "a done message one level too deep": edit("output_item.done#1", "item.glow", nested(126)),
+        "done reasoning nested 200 deep": edit("output_item.done", "item.glow", nested(200)),
+        "an ending nested 200 deep": edit("completed", "response.glow", nested(200)),
+    },
+    "stream/event-payload:end_turn": {
+        "end_turn as a word": good(end_turn="yes"),
+        "end_turn as a number": good(end_turn=1),
     },
     "stream/json-data:constant": {
         "-Infinity in a delta": edit("output_text.delta", "logprobs", [{"logprob": float("-inf")}]),
@@ -356,6 +369,8 @@ DAMAGED = {
     "response/item-usable:message.role": {
         "no role": everywhere("role"),
         "another vendor's role": with_message(role="model"),
+        "the user's role": with_message(role="user"),
+        "the developer's role": with_message(role="developer"),
     },
     "response/item-usable:message.content": {
         "content as a string": with_message(content=TEXT),
@@ -457,6 +472,10 @@ LEGAL = {
     "a call with no item id": good(REASONING, MESSAGE, {key: CALL[key] for key in CALL.keys() - {"id"}}),
     "other ciphertext at the end": edit("completed", "response.output.0.encrypted_content", "gAAAAB-again"),
     "ciphertext only when done": edit("output_item.added", "item.encrypted_content"),
+    "a done message as deep as Codex reads": edit("output_item.done#1", "item.glow", nested(125)),
+    "an ending as deep as Codex reads": edit("completed", "response.glow", nested(125)),
+    "a deep field that Codex skips": edit("completed", "glow", nested(200)),
+    "a null end_turn": good(end_turn=None),
     "a null phase": with_message(phase=None),
     "commentary": with_message(phase="commentary"),
     "an id of 64 characters": with_message(id="msg_" + "x" * 60),

@@ -1,5 +1,6 @@
 """`hopspec lint`: the stream checks on saved replies."""
 
+import gc
 import shlex
 import sys
 import time
@@ -30,6 +31,8 @@ def command(
     protect(files, output.files.values())
     selected = _select(patterns)
     flags = ["--unfinished"] * unfinished + ["--codex-excludes"] * codex_excludes
+    gc.disable()  # A stream's items are all kept, and searching them for cycles would take a third of the time.
+    click.get_current_context().call_on_close(gc.enable)
     results = []
     for file in dict.fromkeys(files):
         name, began = "standard input" if file == "-" else file, time.monotonic()

@@ -1,5 +1,8 @@
 """Words for JSON values, and the test of a field's type. `true` is not an integer, and neither is `1.0`."""
 
+from itertools import chain
+from typing import Any
+
 from hopspec.text import one_line
 from hopspec_wire.jsontext import Json
 
@@ -38,6 +41,19 @@ def objects(owner: Json, field: str) -> list[Json]:
     """The objects in a field that should be a list of them."""
     value = owner.get(field)
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def is_deeper(value: object, limit: int) -> bool:
+    """Whether lists and objects are nested more than `limit` deep, `value` itself included."""
+    level: list[Any] = [value]
+    for _ in range(limit + 1):
+        holders = [
+            each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)
+        ]
+        if not holders:
+            return False
+        level = list(chain.from_iterable(holders))
+    return True
 
 
 def quoted(value: object) -> str:

@@ -27,7 +27,8 @@ def check_final(items: Items, response: Json, found: Findings, *, completed: boo
                 raises = item.added is not None and not _same(item, final)
                 _never_done(item.kind, found, rules.RAISES if raises else None)
         elif final is not None:
-            _compare(item, item.done, final, found)
+            if final != item.done:
+                _compare(item, item.done, final, found)
         elif listed:
             found.note(
                 rules.FINAL_OUTPUT,

@@ -7,10 +7,11 @@ import msgspec
 
 from hopspec.checks.stream import stream_rules as rules
 from hopspec.checks.stream.events import DONE
-from hopspec.checks.stream.fields import fault, kind_of, quoted, string
+from hopspec.checks.stream.fields import fault, is_deeper, kind_of, quoted, string
 from hopspec.checks.stream.findings import ANY_EVENT, Findings, count_lines, worsen
+from hopspec.checks.stream.items import ANSWERS
 from hopspec.checks.stream.lifecycle import Lifecycle
-from hopspec.requirements import breaks, works
+from hopspec.requirements import breaks, degraded, works
 from hopspec.results import Violation
 from hopspec_wire import sse
 from hopspec_wire.events import TERMINAL
@@ -20,6 +21,7 @@ _EVENT_TYPE = re.compile(rb"response\.[a-z_.]+")
 _STRAY_LINE = re.compile(rb"(?:^|(?<=[\r\n]))(?!(?:data|event|id|retry)?(?::|[\r\n]|$))")
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _LOSS_TO_CODEX = {DONE: breaks("Skips the event, and loses its item."), "response.completed": rules.RETRIES}
+_MAX_DEPTH = 126  # Of an item or a response. With its event, that is as far as Codex parses.
 _STOPPED = works("Has stopped reading by then.")
 
 
@@ -155,7 +157,19 @@ class StreamCheck:
             self._misnamed(frame, kind)
         if kind in _LOSS_TO_CODEX and _SURROGATE_ESCAPE.search(frame.raw):
             self._check_surrogates(event, kind)
+        if kind in _LOSS_TO_CODEX and len(frame.raw) > 2 * _MAX_DEPTH:
+            self._check_depth(event, kind, frame.raw)
         return event
+
+    def _check_depth(self, event: Json, kind: str, raw: bytes) -> None:
+        """Codex's parser has a limit on the fields that it keeps, and none on those that it skips."""
+        field = "item" if kind == DONE else "response"
+        if raw.count(b"{") + raw.count(b"[") > _MAX_DEPTH and is_deeper(event.get(field), _MAX_DEPTH):
+            item = event[field]
+            is_minor = kind == DONE and isinstance(item, dict) and item.get("type") not in ANSWERS
+            codex = degraded("Skips the event, and loses its item.") if is_minor else _LOSS_TO_CODEX[kind]
+            message = f"In `{kind}`, `{field}` is nested more than {_MAX_DEPTH} deep."
+            self._found.note(rules.JSON_DATA, message, "depth", field=field, codex=codex, sdk=works())
 
     def _check_surrogates(self, event: Json, kind: str) -> None:
         """A delta may end in half a pair, but Codex cannot parse an event that it needs if that has one."""

@@ -38,6 +38,11 @@ class Items:
         self._ids: dict[tuple[str, str], Json] = {}
         self._reasoning: Item | None = None
 
+    @property
+    def sound(self) -> list[Json]:
+        """The finished items, as long as the stream has shown no fault at all."""
+        return [] if self._found.violations() else [item.done for item in self.all if item.done]
+
     def is_taken(self, event: Json) -> bool:
         item = self._by_index.get(_index(event))
         return item is not None and item.added is not None

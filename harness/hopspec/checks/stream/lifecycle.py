@@ -3,7 +3,7 @@
 from hopspec.checks.stream import response_rules
 from hopspec.checks.stream import stream_rules as rules
 from hopspec.checks.stream.events import ADDED, CREATED, DONE, FIELDS, FILLINGS, NEEDED_BY_SDK, SNAPSHOTS
-from hopspec.checks.stream.fields import fault, objects, quoted
+from hopspec.checks.stream.fields import NULL, fault, objects, quoted
 from hopspec.checks.stream.final import check_final
 from hopspec.checks.stream.findings import Findings
 from hopspec.checks.stream.items import Items
@@ -99,7 +99,7 @@ class Lifecycle:
 
     def _fill(self, kind: str, event: Json) -> None:
         text = self._items.fill(kind, event).texts.open
-        self._run = text and Run(event, text)
+        self._run = Run(event, text) if text else None
 
     def _continues(self, run: Run, event: Json) -> bool:
         """Nearly every event is a delta like the one before, in which only the number needs a check."""
@@ -161,8 +161,8 @@ class Lifecycle:
             self._found.note(rules.RESPONSE_ID_STABLE, f"{message} It has another response id.", field="id")
         elif not (self._found.has(rules.ITEM_DONE) and kind not in SNAPSHOTS):
             heard = kind.endswith(".delta") and not self.unheard
-            sdk = degraded("Yields the delta, which the final response lacks.") if heard else None
-            self._found.note(rules.EVENT_ORDER, message, "after-end", sdk=sdk)
+            lacks = degraded("Yields the delta, which the final response lacks.") if heard else None
+            self._found.note(rules.EVENT_ORDER, message, "after-end", sdk=lacks)
 
     def _check_sequence(self, kind: str, event: Json) -> None:
         number = event.get("sequence_number")
@@ -212,8 +212,8 @@ class Lifecycle:
         elif problem and (changed or kind == "response.completed"):
             codex = None if kind == "response.completed" else works()
             message = f"In `{kind}`, the response's `id` {problem}."
-            sdk = rules.RAISES if changed else None
-            found.note(response_rules.RESPONSE_ID, message, "id", field="id", codex=codex, sdk=sdk)
+            raises = rules.RAISES if changed else None
+            found.note(response_rules.RESPONSE_ID, message, "id", field="id", codex=codex, sdk=raises)
         elif changed:
             message = f"The id was {quoted(self._id)}, and in `{kind}` it is {quoted(response['id'])}."
             found.note(rules.RESPONSE_ID_STABLE, message, field="id")
@@ -229,7 +229,12 @@ class Lifecycle:
     def _check_ending(self, response: Json) -> None:
         found, completed = self._found, self._ending == "completed"
         check_ending(response, self._ending, found)
-        check_output(response, found, whole=completed)
+        if completed and (problem := fault(response, "end_turn", bool, NULL)):
+            message = f"In `response.completed`, `end_turn` {problem}."
+            found.note(
+                rules.EVENT_PAYLOAD, message, "end_turn", field="end_turn", codex=rules.RETRIES, sdk=works()
+            )
+        check_output(response, found, whole=completed, sound=self._items.sound)
         if self._ending != "failed":
             check_final(self._items, response, found, completed=completed)
         produced = self._ending != "failed" and bool(self._items.all or response.get("output"))

@@ -1,6 +1,6 @@
 """The fields of a response object and of its items, wherever one appears."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from hopspec.checks.stream import response_rules as rules
@@ -38,11 +38,13 @@ _ESSENTIAL: dict[str, dict[str, Kinds]] = {
     "reasoning": {"summary": (list,), "content": (list, NULL), "encrypted_content": _MAYBE_TEXT},
     "compaction": {"encrypted_content": _TEXT},
 }
+_TYPED = {kind: {"id": _MAYBE_TEXT, "status": _MAYBE_TEXT, **own} for kind, own in _ESSENTIAL.items()}
 _PARTS_OF = {
     ("message", "content"): ("output_text", "refusal"),
     ("reasoning", "summary"): ("summary_text",),
     ("reasoning", "content"): ("reasoning_text",),
 }
+_OTHER_ROLES = ("user", "system", "developer")
 _ALSO_REQUIRED = {"message": ("id", "status"), "reasoning": ("id",), "compaction": ("id",)}
 _NOT_THE_ANSWER = ("id", "status", "role", "namespace", "content.annotations", "content.logprobs")
 
@@ -83,10 +85,15 @@ def check_ending(response: Json, ending: str, found: Findings, *, codex: Effect 
             found.note(rules.ENDING_EXPLAINED, message, path, field=path, codex=codex)
 
 
-def check_output(response: Json, found: Findings, *, whole: bool) -> None:
-    """`whole` is false where an item may have been cut short, and is held to no more than when added."""
+def check_output(response: Json, found: Findings, *, whole: bool, sound: Sequence[Json] = ()) -> None:
+    """`whole` is false where an item may have been cut short, and is held to no more than when added.
+
+    `sound` are items in which no fault was found. A repeat of one, in its place, is not looked at again.
+    """
     output = response.get("output")
-    for item in output if isinstance(output, list) else ():
+    for position, item in enumerate(output) if isinstance(output, list) else ():
+        if position < len(sound) and item == sound[position]:
+            continue
         if isinstance(item, dict):
             found.anchor = string(item, "id")
             check_item(item, "final" if whole else "added", found)
@@ -122,6 +129,10 @@ def check_item(item: Json, view: View, found: Findings) -> None:
     if kind == "message" and item.get("phase") not in (None, "commentary", "final_answer"):
         message = f"A message's `phase` is {quoted(item['phase'])}."
         found.note(rules.PHASE, message, field="phase", codex=None if view == "done" else UNREAD)
+    if view == "done" and kind == "message" and item.get("role") in _OTHER_ROLES:
+        message = f"The answer is a message whose `role` is {quoted(item['role'])}."
+        codex = breaks("Shows no answer, and no error.")
+        found.note(rules.ITEM_USABLE, message, "message.role", field="role", codex=codex, sdk=works())
     _check_ids(item, kind, found)
 
 
@@ -156,13 +167,13 @@ def _envelope_fault(response: Json, field: str) -> str:
 
 
 def _essential_faults(item: Json, kind: str) -> Iterator[tuple[str, str]]:
-    for field, kinds in {"id": _MAYBE_TEXT, "status": _MAYBE_TEXT, **_ESSENTIAL[kind]}.items():
+    for field, kinds in _TYPED[kind].items():
         value = item.get(field)
-        if problem := fault(item, field, *kinds):
-            yield field, problem
+        if type(value) not in kinds:
+            yield field, fault(item, field, *kinds)
         elif field in ("call_id", "name") and not value:
             yield field, "is empty"
-        elif field == "role" and value not in ("assistant", "user", "system", "developer"):
+        elif field == "role" and value not in ("assistant", *_OTHER_ROLES):
             yield field, f"is {quoted(value)}"
         elif isinstance(value, list):
             for part in value:

@@ -116,15 +116,15 @@ class Texts:
         if kind in LOOKED_UP and self._added.get("type") in ("message", "function_call"):
             self._follow_sdk(kind, index)
         position = index if type(index) is int else self._guess_position(filling)
-        if (how.holder, position) not in self._texts:
+        if (text := self._texts.get((how.holder, position))) is None:
             part = (
                 event.get("part")
                 if filling.stage == "part.added"
                 else _part(self._added, how.holder, position)
             )
             initial = text_in(part) if how.holder else string(self._added, how.field)
-            self._texts[how.holder, position] = Text(_how_of(event.get("part")) or how, initial or "")
-        return self._texts[how.holder, position]
+            text = self._texts[how.holder, position] = Text(_how_of(event.get("part")) or how, initial or "")
+        return text
 
     def _guess_position(self, filling: Filling) -> int:
         """An event with no index begins the next part, or belongs to the last."""
@@ -196,9 +196,9 @@ class Texts:
 
 def text_in(part: object) -> str | None:
     """The text of a part: empty if its type is unknown, and None if it is malformed."""
-    if not isinstance(part, dict) or string(part, "type") in ("", "text"):
+    if not isinstance(part, dict) or (kind := string(part, "type")) in ("", "text"):
         return None
-    how = _how_of(part)
+    how = PARTS.get(kind)
     text = part.get(how.field) if how else ""
     return text if isinstance(text, str) else None
 
