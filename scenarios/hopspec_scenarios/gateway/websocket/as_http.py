@@ -25,17 +25,18 @@ class AsHttp(Exchange):
 
     def __init__(self, hop: Hop, exchange: Exchange) -> None:
         vars(self).update(vars(exchange))
-        meant = history.meant_by(exchange) if isinstance(exchange, Turn) else []
-        asked = str(exchange.frame.get("model")) if isinstance(exchange, Turn) else hop.model
-        attempts = [
-            Attempt(
-                replace(to, extras={}, model=hop.lane.mapped(asked, to)), _restated(hop, to, request, meant)
-            )
-            for to, request in telling_attempts(exchange)
-        ]
-        self._journal = lambda _: attempts
+        self._original, meant, model = exchange, [], hop.model
         if isinstance(exchange, Turn):
+            meant, model = history.meant_by(exchange), str(exchange.frame.get("model"))
             self._restate(exchange, meant)
+        attempts = []
+        for to, request in telling_attempts(exchange):
+            plain = replace(to, extras={}, model=hop.lane.mapped(model, to))
+            attempts.append(Attempt(plain, _restated(hop, to, request, meant)))
+        self._journal = lambda _: attempts
+
+    def summary(self) -> str:
+        return self._original.summary()
 
     def _restate(self, turn: Turn, meant: list[Json]) -> None:
         self.method, self.headers = "POST", _STREAM

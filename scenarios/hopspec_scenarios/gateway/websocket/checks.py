@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hopspec import Hop
-from hopspec.checks import headers
+from hopspec.checks import headers, outcome
 from hopspec.checks.exchange import Setting, check_exchange
 from hopspec.checks.request import FORM_KEPT, ITEMS_KEPT
 from hopspec.checks.stream import CREATED_FIRST, check_stream
@@ -15,7 +15,7 @@ from hopspec.results import Violation
 from hopspec.text import one_line
 from hopspec_scenarios.gateway.websocket import history, rules
 from hopspec_scenarios.gateway.websocket.as_http import ENVELOPE, AsHttp, telling_attempts
-from hopspec_scenarios.gateway.websocket.turns import Turn
+from hopspec_scenarios.gateway.websocket.turns import RESEND_CODES, Turn
 from hopspec_wire import sse
 from hopspec_wire.jsontext import dumps
 
@@ -55,6 +55,8 @@ def _check_as_http(hop: Hop, exchange: Exchange, setting: Setting) -> Iterator[V
     found = check_exchange(AsHttp(hop, exchange), replace(setting, transparent=False))
     if isinstance(exchange, Turn):
         waived |= {headers.METADATA_KEPT.id, *_excused_opening(exchange)}
+        if exchange.error.get("code") in RESEND_CODES:  # Codex retries these, whatever their status.
+            waived |= {outcome.FAILURE_SHOWS.id, outcome.WAIT_HINT_KEPT.id}
         found = list(_naming_history(exchange, found))
     yield from (violation for violation in found if violation.requirement not in waived)
 
@@ -91,7 +93,7 @@ def _check_messages(turn: Turn) -> Iterator[Violation]:
     texts = (frame.data or b"" for frame in sse.frames(turn.body) if frame.json() is None)
     if turn.end == "undecodable":
         yield Violation.of(rules.TEXT_MESSAGES, "The client got a binary message.", detail="binary")
-    elif len(turn.events) < turn.body.count(b"\n\n") and (text := next(texts, None)) is not None:
+    elif (text := next(texts, None)) is not None:
         message = "The client got a message that is not one JSON object."
         yield Violation.of(rules.TEXT_MESSAGES, message, detail="text", actual=one_line(text))
     elif turn.end == "timeout" and (errors := turn.of_type("error")) and not turn.refusal:

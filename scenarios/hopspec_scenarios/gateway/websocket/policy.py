@@ -16,10 +16,13 @@ from hopspec_scenarios.gateway.ledger import RECORDED_ONCE
 from hopspec_scenarios.gateway.websocket import history
 from hopspec_scenarios.gateway.websocket.rules import OBSERVED
 from hopspec_scenarios.gateway.websocket.thread import (
+    ANY_UPSTREAM,
     NEEDS,
     SOCKET_UPSTREAM,
+    Legs,
     Thread,
     shake_hands,
+    shape_of,
 )
 from hopspec_wire import items
 from hopspec_wire.jsontext import dumps
@@ -67,7 +70,7 @@ async def wrong_key(hop: Hop) -> None:
             hop.expect(not turn.attempts, f"A turn with {what} was let in.", detail="socket")
 
 
-async def _is_stolen(hop: Hop, store: bool) -> bool:
+async def _is_stolen(hop: Hop, *, store: bool) -> bool:
     """Whether the model reads one key's turn when a second key names its response."""
     if len(hop.client_keys) < 2:
         hop.skip("it needs two client keys")
@@ -78,16 +81,24 @@ async def _is_stolen(hop: Hop, store: bool) -> bool:
     return _SECRET.encode() in dumps(read)
 
 
-@scenario("websocket/other-key/unstored", HISTORY_PRIVATE, needs=[*NEEDS, "auth"])
-async def other_key(hop: Hop) -> None:
+@scenario(
+    "websocket/other-key/unstored",
+    HISTORY_PRIVATE,
+    needs=[*NEEDS, "auth"],
+    cases=ANY_UPSTREAM,
+    shape=shape_of,
+)
+async def other_key(hop: Hop, legs: Legs) -> None:
     """While the first key's socket is open, a second key continues its response. Any refusal is legal."""
-    hop.expect(not await _is_stolen(hop, False), "The model read one key's conversation for another key.")
+    hop.expect(
+        not await _is_stolen(hop, store=False), "The model read one key's conversation for another key."
+    )
 
 
 @scenario("websocket/other-key/stored", OWNED, needs=[*NEEDS, "auth", "affinity"])
 async def other_key_stored(hop: Hop) -> None:
     """A second key continues a response that the upstream has stored. Any refusal is legal."""
-    hop.expect(not await _is_stolen(hop, True), "Another key continued the response.", detail="socket")
+    hop.expect(not await _is_stolen(hop, store=True), "Another key continued the response.", detail="socket")
 
 
 @scenario("websocket/second-model", MODEL_MAPPED, needs=NEEDS, shape=TWO_MODELS)

@@ -36,7 +36,7 @@ HEADERS_CARRIED = should(
 )
 SESSION_NAMED = should(
     "websocket/session-named",
-    "The handshake with an upstream has the `session-id` of the client's handshake.",
+    "A turn goes upstream with a `session-id` header, as the client's handshake had.",
     source="Codex 0.177.4, observed; upstreams route to the prompt cache by it",
     codex=degraded("Cache hits are lost."),
     sdk=works(),

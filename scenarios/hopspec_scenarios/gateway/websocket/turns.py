@@ -18,12 +18,16 @@ _HEEDED_CODES = (*RESEND_CODES, "context_length_exceeded")  # It acts on these w
 
 
 class Handshake(Exchange, websocket.Socket):
+    """A `Socket` makes the call. `Exchange` adds only what the gateway asked upstream meanwhile."""
+
     def __init__(self, hop: Hop, headers: Headers) -> None:
         self.path, self.terms, self._journal = "/responses", Terms(may_refuse=True), hop.attempts_of
         websocket.Socket.__init__(self, hop.lane.base_url + self.path, headers, patience=hop.patience)
 
 
 class Turn(Exchange, websocket.Turn):
+    """`parent` is the turn of the same socket that this one continues."""
+
     def __init__(self, hop: Hop, socket: Handshake, message: bytes, terms: Terms, seconds: float) -> None:
         self.path, self.terms, self._journal = socket.path, terms, hop.attempts_of
         self.frame = sse.Frame(b"", message).json() or {}
@@ -47,9 +51,8 @@ class Turn(Exchange, websocket.Turn):
     @property
     def asks_to_resend(self) -> bool:
         """Whether Codex would start over on another socket, which a gateway may have it do between turns."""
-        if self.end == "cut" and not self.is_first and not self.of_type("response.output_item.added"):
-            return True
-        return not self.is_first and self.error.get("code") in RESEND_CODES
+        closed = self.end == "cut" and not self.of_type("response.output_item.added")
+        return not self.is_first and (closed or self.error.get("code") in RESEND_CODES)
 
     def summary(self) -> str:
         if self.refusal:
