@@ -1,6 +1,7 @@
 """What the pytest plugin costs: in a run that does not use it, for each `mock_upstream`, and beside the CLI.
 
-Times are CPU times of real pytest processes, taken inside them, with no other plugin loaded.
+Times are CPU times of real pytest processes, taken inside them, with no other plugin loaded: the least of
+several rounds, since noise only adds.
 """
 
 import json
@@ -72,7 +73,6 @@ class Folder:
 
 
 def idle_ms(folder: Folder, rounds: int) -> float:
-    """The least of each side: noise only adds, and the difference is small."""
     sides = (["-p", "hopspec"], [])
     pairs = [[folder.times_ms(*side, "test_idle.py")[0] for side in sides] for _ in range(rounds)]
     return min(pair[0] for pair in pairs) - min(pair[1] for pair in pairs)
@@ -92,7 +92,7 @@ def main(rounds: int, suite: bool) -> None:
     with tempfile.TemporaryDirectory() as path:
         folder = Folder(Path(path))
         fixture_ms(folder)  # Compiles.
-        first, later = map(statistics.median, zip(*(fixture_ms(folder) for _ in range(rounds)), strict=True))
+        first, later = map(min, zip(*(fixture_ms(folder) for _ in range(rounds)), strict=True))
         rows = [
             ("a run with no hopspec test", idle_ms(folder, rounds), IDLE_MS),
             ("the first mock_upstream", first, FIRST_MS),

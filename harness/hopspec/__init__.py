@@ -1,6 +1,7 @@
 """Conformance tests for gateways and vendors of the OpenAI Responses API.
 
 Names are imported on first use, because the pytest plugin loads this package in every run.
+PYTEST_DONT_REWRITE
 """
 
 from typing import TYPE_CHECKING

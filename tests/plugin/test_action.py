@@ -1,6 +1,7 @@
 """The GitHub Action's judging step, run as a runner would run it."""
 
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -56,3 +57,9 @@ def test_a_vendor_gets_the_key_and_no_report_does(action, mock_upstream):
 def test_a_run_that_could_not_judge_says_so(action):
     status, summary, _ = action(target="absent.toml")
     assert (status, "made no report" in summary) == (2, True)
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+def test_actionlint_accepts_the_workflow_and_its_use_of_the_action():
+    done = subprocess.run(["actionlint"], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout

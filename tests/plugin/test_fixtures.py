@@ -114,6 +114,9 @@ def test_what_fails_a_test_and_what_it_prints(project):
         mock_upstream.script(Reply("A heron \\x1b[2J.", stream=True))
         assert ask(mock_upstream.base_url, authorization="Bearer " + "sk-" + "real" * 5) == 500
 
+    def test_wrong_path(mock_upstream):
+        assert ask(mock_upstream.origin) == 200
+
     left = []
 
     def test_leaves_a_script(mock_upstream):
@@ -136,6 +139,7 @@ def test_what_fails_a_test_and_what_it_prints(project):
     )
     run = project.pytest()
     failed = ["script_raises", "script_fails", "step_unused", "own_server", "assertion", "slips_past_respx"]
+    failed += ["wrong_path"]
     assert run.outcomes == {f"test_{name}": "failed" for name in failed} | {
         "test_teardown": "error",
         "test_leaves_a_script": "passed",
@@ -150,6 +154,7 @@ def test_what_fails_a_test_and_what_it_prints(project):
         "< event: response.completed",
     ):
         assert shown in run.text
+    assert "> POST /responses" in run.text
     assert "Bearer [key]" in run.text
     assert "realreal" not in run.text
 

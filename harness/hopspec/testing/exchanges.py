@@ -13,16 +13,16 @@ _SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|signature|password", re
 _QUERY_FIELD = re.compile(r"[?&]([^=&]*)=([^&]*)")
 
 
-def exchanges_text(upstreams: Sequence[Upstream]) -> str:
+def exchanges_text(upstreams: Sequence[Upstream], stray: Sequence[Request]) -> str:
     """The latest exchanges, in order. A client under test may hold a real key, so keys are removed."""
-    every = [(request, upstream) for upstream in upstreams for request in list(upstream.requests)]
-    every.sort(key=lambda pair: pair[0].received_at)
+    every = [*stray, *(request for upstream in upstreams for request in list(upstream.requests))]
+    every.sort(key=lambda request: request.received_at)
     shown = every[-_MOST_EXCHANGES:]
     blocks = [f"[{len(every) - len(shown)} earlier exchanges left out]"] * (len(every) > len(shown))
-    blocks += ["\n".join(_lines(request)) for request, _ in shown]
+    blocks += ["\n".join(_lines(request)) for request in shown]
     blocks += [f"{upstream.base_url} got no request." for upstream in upstreams if not upstream.requests]
     blocks += [f"Unused step: {step!r}" for upstream in upstreams for step in upstream.unused]
-    secrets = [secret for request, _ in every for secret in _secrets(request)]
+    secrets = [secret for request in every for secret in _secrets(request)]
     return printable(Redactor(secrets).text("\n\n".join(blocks)))
 
 

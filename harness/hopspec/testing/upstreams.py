@@ -1,13 +1,14 @@
 """The mocks of one test, on a server that the whole session shares."""
 
 import itertools
+import time
 import traceback
 from collections.abc import Generator, Mapping
 from typing import Protocol, Unpack
 
 import pytest
 
-from hopspec_mock import MockServer, Upstream
+from hopspec_mock import MockServer, Request, Upstream
 from hopspec_mock.upstream import Settings
 
 
@@ -29,6 +30,7 @@ class Mocks:
         self._own: list[Upstream] = []
         self._hosts: list[Host] = []
         self._raised: set[str] = set()
+        self._began = time.monotonic()
 
     def upstream(self, name: str = "", **settings: Unpack[Settings]) -> Upstream:
         # Ids and ciphertext are then the same in every run of this test, and differ from any other test's.
@@ -43,6 +45,11 @@ class Mocks:
     @property
     def upstreams(self) -> list[Upstream]:
         return [*self._own, *(upstream for host in self._hosts for upstream in host.upstreams.values())]
+
+    @property
+    def stray(self) -> list[Request]:
+        """This test's requests that missed every upstream, as when a client drops the path of `base_url`."""
+        return [request for request in list(self._session.server.stray) if request.received_at >= self._began]
 
     def new_errors(self) -> list[BaseException]:
         errors: list[BaseException] = [error for upstream in self.upstreams for error in upstream.errors]
@@ -90,7 +97,10 @@ class MockSession:
             from hopspec.testing.exchanges import exchanges_text
 
             errors = "\n".join("".join(traceback.format_exception(error)) for error in mocks.new_errors())
-            sections = {"Mock script errors": errors, "Mock exchanges": exchanges_text(mocks.upstreams)}
+            sections = {
+                "Mock script errors": errors,
+                "Mock exchanges": exchanges_text(mocks.upstreams, mocks.stray),
+            }
             report.sections += [section for section in sections.items() if section[1] and report.failed]
         if call.when == "teardown" and _MOCKS in item.stash:
             del item.stash[_MOCKS]  # Items live as long as the session, and journals are large.
