@@ -1,4 +1,7 @@
-"""A scriptable upstream for the Responses API, which can also break in every way that a network does."""
+"""A scriptable upstream for the Responses API, which can also break in every way that a network does.
+
+PYTEST_DONT_REWRITE
+"""
 
 from hopspec_mock.journal import Request, Sent
 from hopspec_mock.reply import Byte, Inside, Reply, ScriptError

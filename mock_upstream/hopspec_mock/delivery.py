@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from http import HTTPStatus
 from itertools import accumulate, repeat
 from typing import NamedTuple
 
@@ -18,7 +17,6 @@ MAX_WRITE = 256 << 10
 BEFORE_HEADERS, IN_HEADERS = -2, -1
 LAST_CHUNK = b"0\r\n\r\n"
 _HEAD_OFFSETS: dict[object, int] = {"before-headers": BEFORE_HEADERS, "in-headers": IN_HEADERS}
-_REASONS = {status.value: status.phrase for status in HTTPStatus}
 _LEAD_BYTE = re.compile(rb"[\xc2-\xf4]")
 
 Pairs = list[tuple[str, str]]
@@ -94,7 +92,16 @@ def headers_of(answer: Answer, length: int | None) -> Pairs:
 
 def head_of(status: int, headers: Pairs) -> bytes:
     lines = "\r\n".join(map(": ".join, headers))
-    return f"HTTP/1.1 {status} {_REASONS.get(status, 'Unknown')}\r\n{lines}\r\n\r\n".encode()
+    return f"HTTP/1.1 {status} {'OK' if status == 200 else _reason(status)}\r\n{lines}\r\n\r\n".encode()
+
+
+def _reason(status: int) -> str:
+    from http import HTTPStatus  # Slow to import, and most tests never need it.
+
+    try:
+        return HTTPStatus(status).phrase
+    except ValueError:
+        return "Unknown"
 
 
 def chunk(data: bytes) -> bytes:

@@ -1,6 +1,7 @@
 """Relays requests to a real upstream, and records its replies."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from itertools import chain
@@ -37,7 +38,11 @@ class Recorder:
             # Not `trust_env`, which would also send a password from ~/.netrc.
             proxy=None if proxy_bypass(self._url.host or "") else getproxies().get(self._url.scheme),
         )
-        server = web.Server(self._relay, handler_cancellation=True, auto_decompress=False, access_log=None)
+        logger = logging.Logger(__name__, logging.WARNING)
+        logger.addFilter(self._tell_fault)
+        server = web.Server(
+            self._relay, handler_cancellation=True, auto_decompress=False, access_log=None, logger=logger
+        )
         runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await runner.setup()
         try:
@@ -76,6 +81,12 @@ class Recorder:
 
     def _tell(self, request: Request, outcome: str) -> None:
         self._log(f"{request.method} {self._recording.credentials.masked_text(request.path)}: {outcome}")
+
+    def _tell_fault(self, record: logging.LogRecord) -> bool:
+        """In place of aiohttp's traceback, which quotes a malformed header with its key."""
+        cause = record.exc_info[0].__name__ if record.exc_info and record.exc_info[0] else record.msg
+        self._log(f"a request failed ({cause}); not recorded")
+        return False
 
     async def _send(self, request: Request, target: URL) -> aiohttp.ClientResponse:
         headers = [(name, value) for name, value in request.headers if name.lower() not in _NOT_SENT_ON]

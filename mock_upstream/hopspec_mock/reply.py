@@ -1,8 +1,8 @@
 """A scripted reply: immutable data that says what to answer, to which request, and what goes wrong."""
 
 import asyncio
-import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple, Self, TypedDict, Unpack
 
 from hopspec_mock.waiting import Gate
@@ -105,6 +105,7 @@ def require(condition: object, message: str) -> None:
         raise ScriptError(message)
 
 
+@dataclass(frozen=True, slots=True, init=False, eq=False)
 class Reply:
     """`output` is strings, each a message, and items. With none, the simulator supplies the content."""
 
@@ -133,7 +134,7 @@ class Reply:
     length_error: int = 0
     claimed_encoding: str | None = None
     resets: Literal["at-once", "on-reuse"] | None = None
-    is_plain = True  # Nothing looks inside the body or interrupts it, so it can go in one write.
+    is_plain: bool = True  # Nothing looks inside the body or interrupts it, so it can go in one write.
 
     def __init__(self, *output: str | Json, **options: Unpack[Options]) -> None:
         for name in options.keys() - Options.__annotations__.keys():
@@ -141,11 +142,9 @@ class Reply:
         require(all(isinstance(each, str | dict) for each in output), "output is strings and item dicts")
         given = options.get("headers") or ()
         pairs = given.items() if isinstance(given, Mapping) else given
-        vars(self).update(
-            options,
-            output=tuple(items.message(each) if isinstance(each, str) else each for each in output),
-            headers=tuple((name, None if value is None else str(value)) for name, value in pairs),
-        )
+        said = tuple(items.message(each) if isinstance(each, str) else each for each in output)
+        headers = tuple((name, None if value is None else str(value)) for name, value in pairs)
+        self._set({**_DEFAULTS, **options, "output": said, "headers": headers})
         self._check()
 
     def _check(self) -> None:
@@ -164,18 +163,18 @@ class Reply:
             line = f"{name}{value}"
             require("\r" not in line and "\n" not in line, f"header {name!r} holds a line break")
 
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError("a Reply is immutable: its methods return a changed copy")
-
     def __repr__(self) -> str:
-        shown = (
-            f"{name}={value!r:.200}" for name, value in vars(self).items() if value and name != "is_plain"
-        )
+        given = ((name, getattr(self, name)) for name in _DEFAULTS if name != "is_plain")
+        shown = (f"{name}={value!r:.200}" for name, value in given if value != _DEFAULTS[name])
         return f"Reply({', '.join(shown)})"
 
+    def _set(self, values: Mapping[str, object]) -> None:
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
     def _with(self, **changes: object) -> Self:
-        changed = copy.copy(self)
-        vars(changed).update(changes)
+        changed = object.__new__(type(self))
+        changed._set({name: getattr(self, name) for name in _DEFAULTS} | changes)
         return changed
 
     def _faulty(self, **changes: object) -> Self:
@@ -306,6 +305,7 @@ class Reply:
         return self._faulty(resets="on-reuse" if on_reuse else "at-once")
 
 
+_DEFAULTS = {field.name: field.default for field in fields(Reply)}
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 

@@ -43,17 +43,16 @@ class Settings(TypedDict, total=False):
 class Upstream:
     """Made by `MockServer.upstream`. Each setting is an attribute, which may be changed at any time."""
 
-    key: str | None = None  # The API key that requests must carry.
-    strict = False  # Refuse a request that no step matches, and count unused steps as errors.
-    validate = True  # Refuse what a strict vendor refuses.
-    refuse_unknown = False  # Refuse parameters that the public API does not have.
-    compress = False  # Honour Accept-Encoding.
-    websocket = True  # Accept the upgrade. Otherwise it gets 426.
-    pongs = True  # Answer a WebSocket's pings.
-    models: list[str] | None = None  # The only models that exist. By default any name does.
-    pages: list[Page] | None = None  # What search finds.
-
     def __init__(self, name: str = "", origin: str = "", **settings: Unpack[Settings]) -> None:
+        self.key: str | None = None  # The API key that requests must carry.
+        self.strict = False  # Refuse a request that no step matches, and count unused steps as errors.
+        self.validate = True  # Refuse what a strict vendor refuses.
+        self.refuse_unknown = False  # Refuse parameters that the public API does not have.
+        self.compress = False  # Honour Accept-Encoding.
+        self.websocket = True  # Accept the upgrade. Otherwise it gets 426.
+        self.pongs = True  # Answer a WebSocket's pings.
+        self.models: list[str] | None = None  # The only models that exist. By default any name does.
+        self.pages: list[Page] | None = None  # What search finds.
         self.name = self.seed = name
         self.origin = origin
         self.gates: dict[str, Gate] = {}
@@ -70,7 +69,8 @@ class Upstream:
     def configure(self, **settings: Unpack[Settings]) -> None:
         for name in settings.keys() - Settings.__annotations__.keys():
             raise TypeError(f"unknown setting `{name}`; there are {', '.join(Settings.__annotations__)}")
-        vars(self).update(settings)
+        for name, value in settings.items():
+            setattr(self, name, value)
         self._overridden = {name: old for name, old in self._overridden.items() if name not in settings}
         digest = hashlib.sha256(self.seed.encode(errors="replace"))
         self.secret, self._tag = digest.digest()[16:], digest.hexdigest()[:16]

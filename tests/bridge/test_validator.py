@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from hopspec_gateway.bridge.limits import Limits
-from hopspec_gateway.bridge.validator import Validator
+from hopspec_gateway.bridge.validator import Validator, by_digest
 from hopspec_gateway.errors import Refusal
 from hopspec_wire.catalog import Tool
 
@@ -30,7 +30,7 @@ async def validator(request):
 async def test_a_runaway_holds_up_nobody_and_ends_with_its_request(validator, monkeypatch):
     monkeypatch.setenv("UPSTREAM_KEY", "secret")
     others = set(psutil.Process().children())
-    await validator.check_declarations("ci", [WORD])
+    await validator.check_declarations("ci", by_digest([WORD]))
     runaway = asyncio.create_task(validator.first_fault("ci", [RUNAWAY]))
     await asyncio.sleep(0)
     assert await validator.first_fault("ci", [(WORD, "abc")]) is None
@@ -54,7 +54,9 @@ async def test_a_check_that_takes_too_long_is_ended_and_named(validator):
 @pytest.mark.parametrize("validator", [{"check_memory_bytes": 100 << 20}], indirect=True)
 async def test_a_declaration_that_takes_too_much_memory_is_refused(validator):
     with pytest.raises(Refusal, match="`big`") as caught:
-        await validator.check_declarations("ci", [WORD, grammar("big", "regex", "((a{2000}){2000}){2000}")])
+        await validator.check_declarations(
+            "ci", by_digest([WORD, grammar("big", "regex", "((a{2000}){2000}){2000}")])
+        )
     assert (caught.value.status, caught.value.code) == (422, "tool_validation_memory")
 
 
@@ -63,7 +65,7 @@ async def test_only_the_key_with_a_queue_is_told_busy(validator):
     waiting = asyncio.create_task(validator.first_fault("ci", [(WORD, "a")]))
     await asyncio.sleep(0)
     with pytest.raises(Refusal) as caught:
-        await validator.check_declarations("ci", [WORD])
+        await validator.check_declarations("ci", by_digest([WORD]))
     assert caught.value.code == "tool_validation_busy"
-    await validator.check_declarations("other", [WORD])
+    await validator.check_declarations("other", by_digest([WORD]))
     assert await waiting is None

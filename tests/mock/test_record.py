@@ -1,3 +1,4 @@
+import asyncio
 import base64
 from urllib.parse import quote
 
@@ -176,3 +177,15 @@ async def test_netrc_a_page_and_a_failed_write(server, tmp_path, monkeypatch):
         recording.path.parent.mkdir()
         await client.get(url)
     assert len(yaml.safe_load(recording.path.read_text())["steps"]) == 2
+
+
+async def test_a_malformed_header_is_not_logged(server, tmp_path, caplog):
+    log = []
+    async with Recorder(server.base_url, Recording(tmp_path / "r"), None, log.append).serving(
+        "127.0.0.1", 0
+    ) as port:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        writer.write(raw.request(headers=f"authorization : {KEY}\r\n".encode()))
+        assert b" 400 " in await reader.read()
+        writer.close()
+    assert log == ["a request failed (BadHttpMessage); not recorded"] and KEY not in caplog.text

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from hopspec_gateway.bridge.errors import unusable
 from hopspec_gateway.bridge.limits import Limits
+from hopspec_gateway.bridge.validator import by_digest
 from hopspec_wire import textcalls
 from hopspec_wire.catalog import Catalog, CatalogError, Tool
 from hopspec_wire.items import input_items
@@ -24,6 +25,7 @@ class Declared(NamedTuple):
     catalog: Catalog
     unavailable: list[str]
     instructions: str
+    digests: dict[bytes, Tool]
 
 
 def declared_in(request: Json, limits: Limits) -> Declared:
@@ -50,9 +52,9 @@ def _remembered(text: bytes, tools: int, declaration_bytes: int) -> Declared:
 def _read(request: Json, limits: Limits) -> Declared:
     catalog = _catalog(request, limits)
     unavailable = sorted({tool.kind for tool in catalog.others})
-    return Declared(
-        catalog, unavailable, textcalls.instructions(list(map(_shown, catalog.tools.values())), unavailable)
-    )
+    tools = catalog.tools.values()
+    instructions = textcalls.instructions(list(map(_shown, tools)), unavailable)
+    return Declared(catalog, unavailable, instructions, by_digest(tools))
 
 
 def _catalog(request: Json, limits: Limits) -> Catalog:

@@ -3,6 +3,7 @@
 from hopspec_gateway.bridge.declared import HOSTED, declared_in
 from hopspec_gateway.bridge.errors import unusable
 from hopspec_gateway.bridge.limits import Limits
+from hopspec_gateway.bridge.validator import by_digest
 from hopspec_wire.catalog import Tool
 from hopspec_wire.jsontext import Json
 from hopspec_wire.textcalls import Call, Malformed, Reply
@@ -12,7 +13,7 @@ class Offer:
     """Raises Refusal for a catalog or a choice that cannot be honoured."""
 
     def __init__(self, request: Json, limits: Limits) -> None:
-        self.catalog, self.unavailable, self.instructions = declared_in(request, limits)
+        self.catalog, self.unavailable, self.instructions, self._digests = declared_in(request, limits)
         self.format = _text_format(request.get("text"))
         self._mode, self._allowed, forced = self._choice(request.get("tool_choice"))
         parallel = request.get("parallel_tool_calls")
@@ -20,8 +21,8 @@ class Offer:
             raise unusable("invalid_tool_choice", "parallel_tool_calls", "expected true or false")
         self._most = 1 if forced or parallel is False else limits.reply_calls
 
-    def declarations(self) -> list[Tool]:
-        return [*self.catalog.tools.values(), *([self.format] if self.format else [])]
+    def declarations(self) -> dict[bytes, Tool]:
+        return self._digests | by_digest([self.format] if self.format else [])
 
     def terms(self) -> Json:
         """What the prompt's last line tells the model."""

@@ -8,7 +8,7 @@ import signal
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hopspec_gateway.bridge.errors import unusable
@@ -28,6 +28,10 @@ class Fault(NamedTuple):
     tool: Tool
     message: str
     limit: str = ""  # The error code, if a limit ended the check and nothing is known about the value.
+
+
+def by_digest(tools: Iterable[Tool]) -> dict[bytes, Tool]:
+    return {hashlib.sha256(dumps(tool.spec)).digest(): tool for tool in tools}
 
 
 class Validator:
@@ -55,10 +59,9 @@ class Validator:
         for worker in list(self._workers):
             await self._end(worker)
 
-    async def check_declarations(self, key: str, tools: Sequence[Tool]) -> None:
+    async def check_declarations(self, key: str, tools: Mapping[bytes, Tool]) -> None:
         """Raises Refusal. Clients send the same catalog on every turn, so sound tools are remembered."""
-        digests = (hashlib.sha256(dumps(tool.spec)).digest() for tool in tools)
-        new = {digest: tool for digest, tool in zip(digests, tools, strict=True) if digest not in self._sound}
+        new = {digest: tool for digest, tool in tools.items() if digest not in self._sound}
         # Refusing is free only now. Once the model has answered, a check waits for its turn.
         if self._waiting[key] >= self._limits.waiting_checks_per_key:
             raise Refusal(
