@@ -105,7 +105,7 @@ def require(condition: object, message: str) -> None:
         raise ScriptError(message)
 
 
-@dataclass(frozen=True, slots=True, init=False, eq=False)
+@dataclass(frozen=True, slots=True, init=False, repr=False, eq=False)
 class Reply:
     """`output` is strings, each a message, and items. With none, the simulator supplies the content."""
 
