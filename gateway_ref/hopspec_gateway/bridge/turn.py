@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from hopspec_gateway.answer import folded, not_a_reply
+from hopspec_gateway.answer import folded
 from hopspec_gateway.bridge import output
 from hopspec_gateway.bridge.history import call_entry, canonical
 from hopspec_gateway.bridge.identity import Scope, conversation
@@ -13,7 +13,7 @@ from hopspec_gateway.bridge.store import Outcome
 from hopspec_gateway.carriers.base import Attempt, Carrier
 from hopspec_gateway.errors import Refusal, UpstreamFailure
 from hopspec_gateway.protocols.base import error_of
-from hopspec_gateway.reply import GivenHeaders, Reply, parse_object
+from hopspec_gateway.reply import GivenHeaders, Reply, not_a_reply, parse_object
 from hopspec_wire import items, sse, textcalls
 from hopspec_wire.events import CALLS
 from hopspec_wire.jsontext import Json
