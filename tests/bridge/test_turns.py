@@ -145,7 +145,7 @@ async def test_usage_is_null_or_whole_and_counts_both_askings(client, upstream):
         ("invalid_tool_choice", [], {"tool_choice": FORCED | {"type": "custom"}}),
         ("unknown_tool", [], {"tool_choice": {"type": "web_search"}}),
         ("unknown_tool", [], {"tool_choice": FORCED | {"name": "other"}}),
-        ("unsupported_request", [], {"previous_response_id": "resp_1"}),
+        ("unsupported_request", [], {"store": True}),
         ("invalid_input", [5], {}),
         ("invalid_input", [input_message("hi", role="tool")], {}),
         ("unsupported_input", [{"role": "user", "content": [IMAGE]}], {}),
