@@ -6,6 +6,7 @@ from typing import NamedTuple, Unpack
 from uuid import uuid4
 
 from hopspec import Hop, Shape, breaks, degraded, must, scenario, should, works
+from hopspec.checks.outcome import CLIENT_ERROR_KEPT
 from hopspec.exchange import Answer, Exchange
 from hopspec.hop import Options
 from hopspec.requirements import Requirement
@@ -105,7 +106,8 @@ class Accounts:
         path = self.state.first if first else self.state.second
         usual: Options = {"b": self.upstream("b"), "path": path, "may_refuse": not first}
         usual |= {"client": "codex" if self.session else "sdk"}
-        usual |= {"may_change": ["input[reasoning]", "input[compaction]"]}
+        # `expect_usable` judges what is left out, and what the client is told of a refusal.
+        usual |= {"may_change": ["input[reasoning]", "input[compaction]"], "waive": [CLIENT_ERROR_KEPT]}
         exchange = await self.hop.send(self._body(path, first), a, **(usual | options))
         if self.state.kind == "response":
             self.thread.history, self.previous = [], {"previous_response_id": exchange.response.get("id")}
@@ -226,11 +228,11 @@ async def other_caller(hop: Hop) -> None:
     if len(hop.client_keys) < 2:
         hop.skip("it needs two client keys")
     first = await hop.send({"input": "My password is swordfish."}, Reply("Noted."), client="sdk")
-    id, thief = (
+    id, stranger = (
         first.response.get("id"),
         Options(key=second_key(hop), client="sdk", may_refuse=True, compare=False),
     )
-    read = await hop.send(b"", **(thief | Options(method="GET", path=f"/responses/{id}")))
+    read = await hop.send(b"", **(stranger | Options(method="GET", path=f"/responses/{id}")))
     hop.expect(not read.ok, "Another key read the response.", detail="read")
-    continued = await hop.send({"input": "What is my password?", "previous_response_id": id}, **thief)
+    continued = await hop.send({"input": "What is my password?", "previous_response_id": id}, **stranger)
     hop.expect(not continued.ok, "Another key continued the response.", detail="continued")

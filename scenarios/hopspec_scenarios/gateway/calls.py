@@ -14,6 +14,7 @@ from hopspec_wire import items
 from hopspec_wire.jsontext import Json
 
 DELTA = "response.output_text.delta"
+ITEM_DONE = "response.output_item.done"
 COMPLETED = "response.completed"
 WORDS = Reply("One two three four.")
 
@@ -77,6 +78,21 @@ def by_call(
         return body
 
     return register
+
+
+def failing_at_once(code: str, message: str) -> Reply:
+    """A stream of `created`, `in_progress` and `response.failed`, in one write."""
+    response: Json = {"error": {"code": code, "message": message}, "output": [], "usage": None}
+    reply = Reply("Never sent.", ending="failed", response=response)
+    return reply.edit(lambda events: [*events[:2], events[-1] | {"sequence_number": 2}])
+
+
+def pinging(count: int, every: float) -> Reply:
+    """A stream that has nothing but comments to send after its first delta."""
+    reply = WORDS
+    for sent in range(count):
+        reply = reply.insert(DELTA, b": ping\n\n").stall(5 + sent, every)
+    return reply
 
 
 def declared_calls(hop: Hop) -> list[Call]:

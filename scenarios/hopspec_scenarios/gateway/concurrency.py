@@ -45,6 +45,9 @@ MANY = should(
 )
 
 
+FEW = 12
+
+
 async def hold_streams(hop: Hop, count: int) -> dict[Exchange, Gate]:
     """Streams of two callers, each stopped in the middle of a frame."""
     held = {}
@@ -54,12 +57,11 @@ async def hold_streams(hop: Hop, count: int) -> dict[Exchange, Gate]:
         reply = Reply(words, headers={"x-ratelimit-remaining-requests": str(number)}).wait(Inside(6), gate)
         key = second_key(hop) if number % 2 else next(iter(hop.client_keys), None)
         held[hop.open(new_thread(hop, marker), reply, marker=marker, key=key, may_refuse=True)] = gate
-
-    async def all_arrive() -> None:
-        for exchange, gate in held.items():
-            await reaches(exchange, gate, 3 * hop.patience)
-
-    await hop.within(all_arrive())
+    # While a full pool is held, every other scenario waits too, so it is let go before they give up.
+    seconds = hop.patience if count <= FEW else hop.patience / 3
+    for exchange, gate in held.items():
+        if not await hop.within(reaches(exchange, gate, 3 * hop.patience), seconds):
+            break
     return held
 
 
@@ -70,6 +72,8 @@ async def release(held: dict[Exchange, Gate]) -> None:
     await asyncio.gather(*(exchange.finish() for exchange in held))
 
 
+@scenario("concurrency/streams", SIDE_BY_SIDE, cases={"a-dozen": FEW})
+@scenario("concurrency/streams", MANY, cases={"many": 150}, slow=True)
 async def side_by_side(hop: Hop, count: int) -> None:
     """Streams stop in mid-frame until all have begun. Refusing those past a limit is legal."""
     held = await hold_streams(hop, count)
@@ -78,10 +82,6 @@ async def side_by_side(hop: Hop, count: int) -> None:
         hop.block("none of the requests reached an upstream")
     hop.expect(not waiting, f"{waiting} of {count} streams were kept waiting for the others.")
     await release(held)
-
-
-scenario("concurrency/streams", SIDE_BY_SIDE, cases={"a-dozen": 12})(side_by_side)
-scenario("concurrency/streams", MANY, cases={"many": 150}, slow=True)(side_by_side)
 
 
 @scenario("concurrency/failover", ISOLATED, needs=["failover"], disrupts=True)

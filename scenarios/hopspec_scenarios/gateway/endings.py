@@ -7,11 +7,20 @@ from hopspec.checks.outcome import CUT_SHOWS, DELIVERED, NO_FALSE_SUCCESS
 from hopspec.checks.reply_meaning import ENDING_KEPT
 from hopspec_mock import Byte, Inside, Reply
 from hopspec_mock.reply import How, Position
-from hopspec_scenarios.gateway.calls import COMPLETED, DELTA, JSON, STREAM, WORDS, Call, by_call
+from hopspec_scenarios.gateway.calls import (
+    COMPLETED,
+    DELTA,
+    ITEM_DONE,
+    JSON,
+    STREAM,
+    WORDS,
+    Call,
+    by_call,
+    failing_at_once,
+)
 from hopspec_wire import items
 from hopspec_wire.jsontext import Json
 
-ITEM_DONE = "response.output_item.done"
 THOUGHT = items.reasoning("Let me think.")
 COMMAND = items.function_call("exec_command", {"cmd": "make deploy"})
 
@@ -101,9 +110,9 @@ async def failed_json(hop: Hop) -> None:
 @scenario("endings/context-overflow", ENDING_KEPT, disrupts=True)
 async def context_overflow(hop: Hop) -> None:
     """Every upstream opens a stream and fails it with `context_length_exceeded`. A 400 with that code is legal."""
-    error = {"code": "context_length_exceeded", "message": "The input exceeds the context window."}
-    reply = Reply("Never sent.", ending="failed", response={"error": error, "output": [], "usage": None})
-    await STREAM.send(hop, reply.edit(lambda events: [*events[:2], events[-1] | {"sequence_number": 2}]))
+    await STREAM.send(
+        hop, failing_at_once("context_length_exceeded", "The input exceeds the context window.")
+    )
 
 
 ERROR = {"code": "stream_interrupted", "message": "The generation was interrupted.", "param": None}

@@ -4,7 +4,7 @@ from hopspec import Hop, Shape, breaks, degraded, must, scenario, should
 from hopspec.checks.outcome import CLIENT_ERROR_KEPT, CUT_SHOWS, FAILURE_SHOWS, NO_SPLICE
 from hopspec.exchange import Exchange
 from hopspec_mock import Byte, Inside, Reply
-from hopspec_scenarios.gateway.calls import DELTA, STREAM, WORDS, Call, by_call, new_thread
+from hopspec_scenarios.gateway.calls import DELTA, STREAM, WORDS, Call, by_call, failing_at_once, new_thread
 from hopspec_wire import items
 
 FAILS_OVER = must(
@@ -47,7 +47,7 @@ OVERFLOW = Reply.error(400, "context_length_exceeded", "The input exceeds the co
 
 def expect_failover(hop: Hop, exchange: Exchange) -> None:
     message = f"Upstream B was never asked, and the client got {exchange.summary()}."
-    hop.expect("b" in exchange.route, message, FAILS_OVER)
+    hop.expect("b" in exchange.route, message)
 
 
 @scenario("failover/priority-order", IN_ORDER, needs=["failover"])
@@ -175,11 +175,10 @@ async def after_opening(hop: Hop) -> None:
 @scenario("failover/overload-in-stream", OVERLOAD_FAILS_OVER, needs=["failover"], disrupts=True)
 async def overload_in_stream(hop: Hop) -> None:
     """The first upstream sends `created`, `in_progress` and an overload as `response.failed`, all at once."""
-    error = {"code": "server_is_overloaded", "message": "Our servers are overloaded."}
-    failure = Reply("Never sent.", ending="failed", response={"error": error, "output": [], "usage": None})
-    overloaded = failure.edit(lambda events: [*events[:2], events[-1] | {"sequence_number": 2}])
-    exchange = await STREAM.send(hop, a=overloaded)
-    hop.expect("b" in exchange.route, f"Upstream B was never asked, and the client got {exchange.summary()}.")
+    exchange = await STREAM.send(
+        hop, a=failing_at_once("server_is_overloaded", "Our servers are overloaded.")
+    )
+    expect_failover(hop, exchange)
 
 
 REFUSALS = {

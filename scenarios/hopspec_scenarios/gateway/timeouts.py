@@ -16,6 +16,7 @@ from hopspec_scenarios.gateway.calls import (
     by_call,
     is_stuck,
     must_reach,
+    pinging,
 )
 from hopspec_scenarios.gateway.failover import FAILS_OVER, OVERFLOW, expect_failover
 from hopspec_scenarios.gateway.timing import PATIENT, expect_patience
@@ -89,10 +90,7 @@ async def unary(hop: Hop) -> None:
 @scenario("timing/no-total-limit", PATIENT, needs=NEEDS, shape=limits(first_byte=3, idle=3))
 async def no_total_limit(hop: Hop) -> None:
     """A stream outlasts both limits with comments alone, which show that the upstream is there."""
-    reply = WORDS
-    for count in range(16):
-        reply = reply.insert(5, b": ping\n\n").stall(5 + count, 0.25)
-    exchange, longest = STREAM.open(hop, reply, waive=[DELIVERED]), 0.0
+    exchange, longest = STREAM.open(hop, pinging(16, 0.25), waive=[DELIVERED]), 0.0
     for _ in range(16):
         before = time.monotonic()
         await exchange.until(lambda: False, 0.25)
@@ -103,6 +101,11 @@ async def no_total_limit(hop: Hop) -> None:
     hop.expect(exchange.completed, f"The upstream was never silent, and the client got {exchange.summary()}.")
 
 
+EAGER = limits(keepalive=0.2)
+
+
+@scenario("timeouts/keep-alive", KEEPS_ALIVE, needs=NEEDS, shape=EAGER, cases={"configured": 0})
+@scenario("timeouts/keep-alive", KEEPS_ALIVE, cases={"by-default": 35}, slow=True)
 async def keep_alive(hop: Hop, seconds: float) -> None:
     """The upstream is silent after some text, until the client has had an event of the gateway's."""
     gate = Gate()
@@ -117,11 +120,6 @@ async def keep_alive(hop: Hop, seconds: float) -> None:
 
 def _after_text(exchange: Exchange) -> bool:
     return bool(exchange.of_type(DELTA)) and exchange.events[-1].get("type") != DELTA
-
-
-EAGER = limits(keepalive=0.2)
-scenario("timeouts/keep-alive", KEEPS_ALIVE, needs=NEEDS, shape=EAGER, cases={"configured": 0})(keep_alive)
-scenario("timeouts/keep-alive", KEEPS_ALIVE, cases={"by-default": 35}, slow=True)(keep_alive)
 
 
 @scenario("timeouts/keep-alive-placed", PATIENT, needs=NEEDS, shape=EAGER)

@@ -1,6 +1,7 @@
 """Events arrive as they are sent, a slow upstream is waited for, and a slow client loses nothing."""
 
 import asyncio
+import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from hopspec_scenarios.gateway.calls import (
     COMPACT,
     COMPLETED,
     DELTA,
+    ITEM_DONE,
     JSON,
     SEARCH,
     STREAM,
@@ -21,6 +23,7 @@ from hopspec_scenarios.gateway.calls import (
     declared_calls,
     is_stuck,
     must_reach,
+    pinging,
 )
 from hopspec_scenarios.gateway.failover import OVERFLOW
 from hopspec_wire import items, sse
@@ -58,8 +61,6 @@ BOUNDED = should(
     sdk=works("Works, until the gateway runs out of memory."),
     fix="Wait for each write to drain before the next read, or end a stream whose queue passes a limit.",
 )
-
-ITEM_DONE = "response.output_item.done"
 
 
 class Live(NamedTuple):
@@ -135,6 +136,12 @@ async def expect_patience(hop: Hop, seconds: float, replies: Mapping[str, tuple[
             hop.expect(served, message, detail=what, exchange=hop.exchanges.index(exchange))
 
 
+# Just past the commonest limits that nobody chose: 5 s in httpx, and 30 s and 60 s in proxies.
+SHORT_WAIT, LONG_WAIT = {"seconds": 5.3}, {"a-minute": 65}
+
+
+@scenario("timing/slow-start", PATIENT, cases=SHORT_WAIT)
+@scenario("timing/slow-start", PATIENT, cases=LONG_WAIT, slow=True)
 async def slow_start(hop: Hop, seconds: float) -> None:
     """Every upstream is slow to begin, on each route. Keep-alives are legal, but no event before `created`."""
     late = Reply().stall("before-headers", seconds)
@@ -149,25 +156,28 @@ async def slow_start(hop: Hop, seconds: float) -> None:
     await expect_patience(hop, seconds, replies)
 
 
+@scenario("timing/slow-stream", PATIENT, cases=SHORT_WAIT)
+@scenario("timing/slow-stream", PATIENT, cases=LONG_WAIT, slow=True)
 async def slow_stream(hop: Hop, seconds: float) -> None:
     """Streams pause, or go on steadily for long. Keep-alives are legal between frames, and not inside one."""
-    pinging = WORDS
-    for count in range(10):
-        pinging = pinging.insert(5, b": ping\n\n").stall(5 + count, seconds / 10)
     replies = {
         "paused before any output": (STREAM, WORDS.stall(2, seconds)),
         "paused between deltas": (STREAM, WORDS.stall(DELTA, seconds)),
         "paused inside a frame": (STREAM, WORDS.stall(Inside(6), seconds)),
-        "sent only comments": (STREAM, pinging),
+        "sent only comments": (STREAM, pinging(10, seconds / 10)),
         "streamed steadily": (STREAM, Reply("word " * 23, deltas=23).pace(seconds / 30)),
     }
     await expect_patience(hop, seconds, replies)
 
 
-# Just past the commonest limits that nobody chose: 5 s in httpx, and 30 s and 60 s in proxies.
-for _id, _body in {"timing/slow-start": slow_start, "timing/slow-stream": slow_stream}.items():
-    scenario(_id, PATIENT, cases={"seconds": 5.3})(_body)
-    scenario(_id, PATIENT, cases={"a-minute": 65}, slow=True)(_body)
+async def _let_it_read(hop: Hop) -> None:
+    """No event says that a gateway has stopped reading. A busy one gets longer, and too short a time passes it."""
+    deadline = time.monotonic() + 1.5
+    for _ in range(8):
+        await asyncio.sleep(0.03)
+        await hop.gateway.ping(hop.lane)
+        if time.monotonic() > deadline:
+            return
 
 
 async def stall_the_client(hop: Hop, reply: Reply, *, compare: bool) -> Exchange:
@@ -181,9 +191,7 @@ async def stall_the_client(hop: Hop, reply: Reply, *, compare: bool) -> Exchange
     sent, taken = exchange.forwarded.sent, -1
     while sent.taken > taken:
         taken = sent.taken
-        for _ in range(8):  # No event says that a gateway has stopped reading. A busy one gets longer.
-            await asyncio.sleep(0.03)
-            await hop.gateway.ping(hop.lane)
+        await _let_it_read(hop)
     return exchange
 
 

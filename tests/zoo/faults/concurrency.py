@@ -1,6 +1,5 @@
 import asyncio
 
-import aiohttp
 from aiohttp import web
 
 from tests.zoo.base import FRAME_END, Gateway
@@ -20,8 +19,9 @@ class HoldsALock(Gateway):
 
 @fault("conc-default-pool", "concurrency/many-streams", "concurrency/streams/many")
 class KeepsTheDefaultPool(Gateway):
-    def new_session(self):
-        return aiohttp.ClientSession()
+    async def forward(self, turn):
+        async with turn.route.setdefault("pool", asyncio.Semaphore(100)):
+            return await super().forward(turn)
 
 
 @fault("conc-shared-buffer", "stream/json-data", "concurrency/streams/a-dozen")

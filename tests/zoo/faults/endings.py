@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import aiohttp
@@ -46,7 +47,7 @@ class ForgetsTheClient(Gateway):
     target = {"patience": 1}
 
     async def broken(self, turn):
-        await turn.request.loop.create_future()
+        await asyncio.Event().wait()
 
 
 @fault("term-synthetic-failure-malformed", "errors/cut-closed-well", "endings/cut/close", "endings/cut/reset")

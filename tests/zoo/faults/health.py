@@ -1,6 +1,7 @@
 import asyncio
 import time
 from collections import Counter, defaultdict
+from contextlib import asynccontextmanager
 
 import aiohttp
 
@@ -82,9 +83,11 @@ class RestsForADay(Gateway):
         super().__init__(plan)
         self.resting = {}
 
-    def fails_over(self, turn, reply):
-        self.resting[turn.upstream["url"]] = time.time() + int(reply.headers.get("retry-after", 0))
-        return super().fails_over(turn, reply)
+    @asynccontextmanager
+    async def send(self, turn):
+        async with super().send(turn) as reply:
+            self.resting[turn.upstream["url"]] = time.time() + int(reply.headers.get("retry-after", 0))
+            yield reply
 
     def candidates(self, turn):
         waits = [self.resting.get(each["url"], 0) - time.time() for each in super().candidates(turn)]

@@ -42,7 +42,7 @@ def limited(**seconds):
 
 
 fault("time-idle-limit-too-short", PATIENT, "timing/slow-*/seconds")(limited(sock_read=2))
-fault("time-total-deadline-cuts-stream", PATIENT, "timing/slow-*/a-minute")(limited(total=60))
+fault("time-total-deadline-cuts-stream", PATIENT, "timing/slow-*/a-minute")(limited(total=30))
 
 
 @fault("cmp-slow-unary-timeout", PATIENT, "timeouts/unary")
