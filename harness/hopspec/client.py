@@ -217,7 +217,7 @@ class Call:
         except codings.CodingError as error:
             self._ended("undecodable", str(error))
         except aiohttp.ClientConnectorError as error:
-            self._ended("unreachable", str(error))
+            self._ended("unreachable", str(error).replace(" ssl:default", ""))
         except aiohttp.ClientPayloadError:
             self._ended("cut", "the connection closed before the body ended")
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:

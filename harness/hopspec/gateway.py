@@ -89,7 +89,7 @@ class Gateway:
         headers = list(lane.headers.items())
         call = Call("GET", f"{lane.base_url}/hopspec-ping", headers, b"", patience=self.target.patience)
         await call.finish()
-        if not call.status and call.end != "cut":
+        if self.exit_status() or (not call.status and call.end != "cut"):
             self.note_answer(call)
             raise Blocked(self.gone() or f"the gateway has stopped answering: {call.summary()}")
 

@@ -185,7 +185,12 @@ class Hop(Trial):
         own = list(self.violations)
         for violation in self.general_violations():
             _merge(violation, own, self.violations)
-        if self.violations:
+        for exchange in self.exchanges:
+            if exchange.end == "unreachable":
+                self.gateway.note_answer(exchange)
+                raise Blocked(self.gateway.gone() or "the gateway refused a connection")
+        # Silence can look like the refusal or the cut that a scenario hoped for.
+        if self.violations or any(x.end in ("cut", "timeout") for x in self.exchanges):
             await self._rule_out_a_broken_gateway()
 
     def general_violations(self) -> list[Violation]:

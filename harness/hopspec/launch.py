@@ -4,7 +4,7 @@ import copy
 import os
 import re
 import tempfile
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +22,7 @@ from hopspec.text import Redactor
 from hopspec_mock import MockServer
 from hopspec_wire.jsontext import Json, dumps
 
+_LOG_BYTES = 32 * 2**20  # Of a longer log, the end is kept.
 # Serves the plan on its port while the context is open. What it yields, if anything, reads its usage records.
 Serve = Callable[[Json], AbstractAsyncContextManager[Callable[[], Sequence[Json]] | None]]
 
@@ -66,10 +67,11 @@ async def launch(
             variables = plan | {"route": lane.routes()[0]}
             url = file.render("base_url", target.base_url, variables)
             lane.base_url = plans.checked_url(url, f"{file.argument}: `base_url`")
-            lane.headers = {
-                name.lower(): " ".join(file.render(f"headers.{name}", value, variables).split())
-                for name, value in target.headers.items()
+            headers = {
+                name: file.render(f"headers.{name}", text, variables) for name, text in target.headers.items()
             }
+            lane.headers = plans.checked_headers(headers, f"{file.argument}: `headers`")
+            gateway.secrets += [value for value in _secrets_in(lane.headers) if value not in gateway.secrets]
         if isinstance(source, InProcess):
             if records := await stack.enter_async_context(source.serve(plan)):
                 gateway.hooks["usage"] = partial(_lines, records)
@@ -89,14 +91,9 @@ async def _started(file: TargetFile, plan: Json, gateway: Gateway, log: Path | N
         scratch = Path(folder)
         variables: dict[str, Any] = _named(plan) | {"plan": scratch / "plan.json", "dir": scratch}
         variables["plan"].write_bytes(dumps(plan))
-        for name, template in target.files.items():
-            path = (scratch / name).resolve()
-            if scratch.resolve() not in path.parents:
-                raise UsageError(f"{file.argument}: the file `{name}` would lie outside the scratch folder")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(file.render(f"files.{name}", template, variables), encoding="utf-8")
+        _write_files(file, scratch, variables)
         env = {name: file.render(f"env.{name}", value, variables) for name, value in target.env.items()}
-        gateway.secrets = [value for name, value in env.items() if _is_secret(name, value)]
+        gateway.secrets += _secrets_in(os.environ) + _secrets_in(env)
         env = process.environment(env | {"HOPSPEC_PLAN": str(variables["plan"])})
         commands = {
             name: [file.render(name, word, variables) for word in getattr(target, name)]
@@ -118,7 +115,7 @@ async def _started(file: TargetFile, plan: Json, gateway: Gateway, log: Path | N
             try:
                 await child.wait_for_port(plan["port"], target.start_seconds)
             except UsageError as error:
-                tail = "\n".join(_scrubbed(output, gateway).splitlines()[-20:])[-4000:]
+                tail = "\n".join(_scrubbed(output, gateway)[-4000:].splitlines()[-20:])
                 ending = f"The end of its log:\n{tail}" if tail else "Its log is empty."
                 raise UsageError(f"{target.name} did not start: {error}. {ending}") from None
             yield
@@ -136,12 +133,33 @@ def _named(plan: Json) -> Json:
     return named | {"upstreams": list({upstream["name"]: upstream for upstream in upstreams}.values())}
 
 
-def _is_secret(name: str, value: str) -> bool:
-    return len(value) >= 8 and re.search("KEY|TOKEN|SECRET|PASSWORD", name.upper()) is not None
+def _write_files(file: TargetFile, scratch: Path, variables: Json) -> None:
+    for name, template in file.target.files.items():
+        try:
+            path = (scratch / name).resolve()
+            if scratch.resolve() not in path.parents:
+                raise ValueError("it would lie outside the scratch folder")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(file.render(f"files.{name}", template, variables), encoding="utf-8")
+        except (OSError, ValueError) as error:
+            raise UsageError(f"{file.argument}: cannot write the file `{name}`: {error}") from None
+
+
+def _secrets_in(settings: Mapping[str, str]) -> list[str]:
+    """The values of variables or headers whose names suggest a credential."""
+    named = [
+        value for name, value in settings.items() if re.search("(?i)key|token|secret|password|auth", name)
+    ]
+    return [value.removeprefix("Bearer ") for value in named if len(value) >= 8]
 
 
 def _scrubbed(output: Path, gateway: Gateway) -> str:
-    return Redactor(gateway.secrets).text(plans.KEY.sub("[key]", output.read_text("utf-8", "replace")))
+    with output.open("rb") as file:
+        skipped = file.seek(max(output.stat().st_size - _LOG_BYTES, 0))
+        text = f"[{skipped} bytes left out]\n" * bool(skipped) + file.read(_LOG_BYTES).decode(
+            errors="replace"
+        )
+    return Redactor(gateway.secrets).text(plans.KEY.sub("[key]", text))
 
 
 def _keep(text: str, log: Path | None, name: str) -> Path:

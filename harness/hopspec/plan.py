@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hopspec.errors import UsageError
@@ -64,9 +64,23 @@ KEY = re.compile(r"sk-[0-9a-f]{24}-(?:client|upstream)-[0-9a-f]{12}")
 
 def checked_url(url: str, what: str) -> str:
     """A gateway's base URL. A user name or a query could carry a key into reports."""
-    if not re.fullmatch(r"(?i)https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[^\s?#]*)?", url.strip()):
+    parts = re.fullmatch(
+        r"(?i)https?://(?:\[[0-9a-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?(?:/[^\s?#]*)?", url.strip()
+    )
+    if not parts or int(parts[1] or 0) > 65535:
         raise UsageError(f"{what} must look like http://HOST:PORT/v1, with no user name or query")
     return url.strip().rstrip("/")
+
+
+def checked_headers(headers: Mapping[str, str], what: str) -> dict[str, str]:
+    """Each on one line, under its lower-case name."""
+    for name, value in headers.items():
+        if (
+            not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII)
+            or not "".join(value.split()).isprintable()
+        ):
+            raise UsageError(f"{what}: `{name}` is not a valid header")
+    return {name.lower(): " ".join(value.split()) for name, value in headers.items()}
 
 
 def new_key(purpose: str) -> str:

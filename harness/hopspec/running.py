@@ -11,7 +11,7 @@ import click
 
 from hopspec.errors import UsageError
 from hopspec.gateway import Gateway
-from hopspec.plan import Endpoint, Lane, checked_url
+from hopspec.plan import Endpoint, Lane, checked_headers, checked_url
 from hopspec.scenarios import PLAIN, Scenario
 from hopspec.target import Target
 from hopspec.text import Redactor
@@ -43,7 +43,9 @@ class Running:
                 raise UsageError(
                     f"the mock cannot listen on {where}: {error.strerror}; see --mock-port"
                 ) from None
-            lane = Lane(self.model, self._endpoints(), PLAIN, url, self.target.headers)
+            lane = Lane(
+                self.model, self._endpoints(), PLAIN, url, checked_headers(self.target.headers, "--header")
+            )
             gateway = Gateway(self.target, mock, [lane], [self.api_key] * bool(self.api_key), self.arguments)
             gateway.secrets = [value for value in lane.headers.values() if len(value) >= 8]
             await self._until_pointed(gateway, lane, scenario)

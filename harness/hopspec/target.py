@@ -58,7 +58,8 @@ class TargetFile:
         argument = str(name_or_path)
         path = _built_in().get(argument.lower(), Path(argument))
         try:
-            content = path.read_bytes()
+            with path.open("rb") as file:
+                content = file.read(tomlfile.MAX_BYTES + 1)
             target = tomlfile.parse(content, Target)
             if target.extends:
                 target = _extended(target.extends, tomlfile.parse(content, dict[str, Any]))
@@ -69,7 +70,7 @@ class TargetFile:
             raise UsageError(f"{argument}: {error.strerror}") from None
         except ValueError as error:
             raise UsageError(f"{argument}: {error}") from None
-        if not target.command:
+        if not "".join(target.command[:1]):
             raise UsageError(f'{argument}: `command` is missing; write for example command = ["./gateway"]')
         target.name = target.name or path.stem
         return cls(target, path.resolve().parent, argument)

@@ -11,6 +11,7 @@ _UNPRINTABLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
 )
 _FRAGMENT = 12
+_OURS = {"id", "outcome", "requirement", "level", "verdict"}  # Fields that hold only hopspec's own words.
 
 
 def printable(text: str) -> str:
@@ -52,8 +53,10 @@ class Redactor:
         self._secrets = sorted({secret for secret in secrets if secret}, key=len, reverse=True)
 
     def text(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[key]")
+        for secret in (secret for secret in self._secrets if secret in text):
+            # A placeholder such as "x" is removed only where it stands alone.
+            pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<![\w-]){re.escape(secret)}(?![\w-])"
+            text = re.sub(pattern, "[key]", text)
         for secret in self._secrets:
             if secret[:_FRAGMENT] in text or secret[-_FRAGMENT:] in text:
                 for size in range(len(secret) - 1, _FRAGMENT - 1, -1):
@@ -66,7 +69,7 @@ class Redactor:
 
     def _walk(self, value: object) -> object:
         if isinstance(value, dict):
-            return {key: self._walk(item) for key, item in value.items()}
+            return {key: item if key in _OURS else self._walk(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self._walk(item) for item in value]
         return (

@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 
@@ -58,6 +59,22 @@ def test_init_writes_a_target_that_passes_and_overwrites_nothing(tmp_path):
     assert (again.returncode, "exists already" in again.stderr) == (2, True)
 
 
+def test_no_key_of_a_target_reaches_a_report_or_the_log(tmp_path):
+    script = f"echo $OUTER_TOKEN $INNER_KEY {{{{ client_keys[0] }}}}; exec {{{{ python }}}} {EXAMPLE / 'gateway.py'}"
+    (tmp_path / "t.toml").write_text(
+        f"command = ['sh', '-c', '{script}']\n[env]\nINNER_KEY = 'marked-inner'\n[headers]\nx-token = 'marked-header'"
+    )
+    options = ["-k", "compaction/trigger", "--log", "log", "--html", "h", "--junit", "j", "--markdown", "m"]
+    done, _ = judged(
+        "check", "t.toml", *options, cwd=tmp_path, env=os.environ | {"OUTER_TOKEN": "marked-outer"}
+    )
+    written = done.stdout + "".join(
+        (tmp_path / name).read_text() for name in ("report.json", "log", "h", "j", "m")
+    )
+    assert "[key] [key] [key]" in written
+    assert not re.search("marked-(inner|outer|header)|sk-[0-9a-f]{12}", written)
+
+
 def test_shards_cover_the_selection_once(tmp_path):
     shares = [
         outcomes(judged("check", "-k", "request", "--shard", f"{n}/2", cwd=tmp_path)[1]) for n in (1, 2)
@@ -75,6 +92,13 @@ def test_shards_cover_the_selection_once(tmp_path):
     [
         ('comand = ["x"]', "unknown key `comand`; did you mean `command`"),
         ('command = "x"', "Expected `array`"),
+        (
+            'command = ["x"]\nprofile = "Transparent"',
+            "`profile` cannot be `Transparent`; did you mean `transparent`",
+        ),
+        ('command = ["x"]\n[env]\nA = "1"\nPORT = 1', "got `int` - at `env.PORT`"),
+        ('command = ["x"]\n[headers]\n"a b" = "1"', "`a b` is not a valid header"),
+        ('command = ["x"]\nbase_url = "http://127.0.0.1:99999/v1"', "`base_url` must look like"),
         ('name = "x"', "`command` is missing"),
         ("command = [", "t.toml: Invalid"),
         ('command = ["x"]\nfeatures = ["failovr"]', "did you mean `failover`"),

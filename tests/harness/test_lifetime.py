@@ -34,13 +34,13 @@ listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
 listener.accept(), listener.accept()
 os._exit(9)
 """
-SOME = ["-k", "request", "-k", "failover/after-first-event"]
+SOME = ["-k", "request", "-k", "auth", "-k", "failover/after-first-event"]
 
 
 def write_target(folder, source, *arguments):
     (folder / "g.py").write_text(source)
     command = [sys.executable, "g.py", "{{ port }}", *map(str, arguments)]
-    (folder / "t.toml").write_text(f"command = {command}\nfeatures = ['failover']\n")
+    (folder / "t.toml").write_text(f"command = {command}\nfeatures = ['auth', 'failover']\n")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -107,7 +107,7 @@ async def test_few_lanes_are_reused_with_failure_scenarios_last(tmp_path):
 @asynccontextmanager
 async def running_gateway(mock_port):
     upstreams = [
-        {"url": f"http://127.0.0.1:{mock_port}{path}", "key": "up", "model": "real"}
+        {"url": f"http://127.0.0.1:{mock_port}{path}", "key": "upstream-key", "model": "real"}
         for path in ("/v1", "/backup/v1")
     ]
     plan = {

@@ -9,11 +9,13 @@ import msgspec
 import msgspec.inspect
 
 T = TypeVar("T")
-_UNKNOWN = re.compile(r"Object contains unknown field `(?P<key>.*?)`(?: - at `\$(?P<path>.*)`)?$", re.DOTALL)
+MAX_BYTES = 16 * 2**20
 
 
 def parse(content: bytes, shape: type[T]) -> T:
     """Raises ValueError. Structs in `shape` should forbid unknown fields."""
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"larger than {MAX_BYTES // 2**20} MiB")
     try:
         return convert(tomllib.loads(content.decode("utf-8-sig")), shape)
     except UnicodeDecodeError as error:
@@ -26,14 +28,22 @@ def convert(data: object, shape: type[T]) -> T:
     try:
         return msgspec.convert(data, shape)
     except msgspec.ValidationError as error:
-        unknown = _UNKNOWN.match(str(error))
-        if not unknown:
-            raise ValueError(str(error).replace("`$.", "`")) from None
-        path = unknown["path"] or ""
-        place = f" in `{path.lstrip('.')}`" if path else ""
-        raise ValueError(
-            f"unknown key `{unknown['key']}`{place}{suggestion(unknown['key'], _keys_at(shape, path))}"
-        ) from None
+        raise ValueError(_explained(str(error), data, shape)) from None
+
+
+def _explained(message: str, data: object, shape: type[Any]) -> str:
+    problem, _, path = message.partition(" - at `$")
+    name, types = path.strip(".`"), _types_at(shape, path)
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        keys = [field.encode_name for info in types for field in getattr(info, "fields", ())]
+        return f"unknown key `{unknown[1]}`{f' in `{name}`' if name else ''}{suggestion(unknown[1], keys)}"
+    if wrong := re.fullmatch(r"Invalid enum value '?(.*?)'?", problem, re.DOTALL):
+        values = [str(value) for info in types for value in getattr(info, "values", ())]
+        return f"`{name}` cannot be `{wrong[1]}`{suggestion(wrong[1], values)}"
+    table = data.get(name.removesuffix("[...]")) if isinstance(data, dict) else None
+    if problem.startswith("Expected `str`") and isinstance(table, dict):  # msgspec does not say which entry.
+        name = name.replace("[...]", next((f".{k}" for k, v in table.items() if not isinstance(v, str)), ""))
+    return f"{problem} - at `{name}`" if name else problem
 
 
 def suggestion(word: str, choices: list[str]) -> str:
@@ -44,18 +54,17 @@ def suggestion(word: str, choices: list[str]) -> str:
     return f"; expected one of: {', '.join(choices)}" if len(choices) <= 40 else ""
 
 
-def _keys_at(shape: type[Any], path: str) -> list[str]:
-    fields = _fields(msgspec.inspect.type_info(shape))
+def _types_at(shape: type[Any], path: str) -> list[Any]:
+    types = _within(msgspec.inspect.type_info(shape))
     for name in re.findall(r"\.(\w+)", path):
-        fields = _fields(fields[name]) if name in fields else {}
-    return list(fields)
+        fields = [
+            field for info in types for field in getattr(info, "fields", ()) if field.encode_name == name
+        ]
+        types = [inner for field in fields for inner in _within(field.type)]
+    return types
 
 
-def _fields(info: Any) -> dict[str, Any]:
-    """The fields of the struct that `info` is or holds."""
-    if hasattr(info, "fields"):
-        return {field.encode_name: field.type for field in info.fields}
+def _within(info: Any) -> list[Any]:
+    """A type, and those that it holds as a list, table or union."""
     held = [getattr(info, name) for name in ("item_type", "value_type", "type") if hasattr(info, name)]
-    return {
-        key: kind for inner in [*held, *getattr(info, "types", ())] for key, kind in _fields(inner).items()
-    }
+    return [info, *(inner for outer in [*held, *getattr(info, "types", ())] for inner in _within(outer))]

@@ -73,9 +73,9 @@ def _running(given: dict[str, Any]) -> "Running":
     if "auth" in given.get("feature", ()) and not key:
         raise UsageError("--feature auth needs --api-key-env")
     lines = [line.partition(":") for line in given.get("header", ())]
-    if not all(colon and (name + value).isprintable() for name, colon, value in lines):
+    if not all(colon for _, colon, _ in lines):
         raise UsageError("--header takes 'NAME: VALUE'")
-    headers = {name.strip().lower(): value.strip() for name, _, value in lines}
+    headers = {name.strip(): value for name, _, value in lines}
     target = Target(
         name=given["url"],
         base_url=given["url"],
