@@ -81,6 +81,10 @@ async def after(hop: Hop, harmless: Round) -> None:
 @scenario("health/long-outage", FAILS_OVER, needs=["failover"], disrupts=True)
 async def long_outage(hop: Hop) -> None:
     """The first upstream stays down for long enough to open a breaker. The second serves every request."""
+    if hop.gateway.target.lanes is not None and "reset" not in hop.gateway.hooks:
+        hop.skip(
+            "it would open a breaker on a route that other scenarios share, and there is no `reset` command"
+        )
     for number in range(1, ROUNDS + 1):
         exchange = await _answered(Reply.error(503), hop, f"Request {number}.", b=WORDS)
         message = (

@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import asynccontextmanager
 
 from tests.zoo.base import Gateway
 from tests.zoo.keeper import fault
@@ -8,6 +9,16 @@ CLOSED = "cancel/upstream-closed"
 
 class Detached(Gateway):
     """Some requests run in a task of their own, which nothing cancels."""
+
+    @classmethod
+    @asynccontextmanager
+    async def serve(cls, plan):
+        async with super().serve(plan) as records:
+            yield records
+            left = [work for route in plan["routes"] for work in route.get("detached", ())]
+            for work in left:
+                work.cancel()
+            await asyncio.gather(*left, return_exceptions=True)
 
     def is_detached(self, turn):
         return True
