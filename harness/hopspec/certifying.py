@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from hopspec import runner
@@ -38,22 +38,35 @@ async def certify_async(
     scenarios: Sequence[Scenario] | None = None,
     *,
     on_result: runner.OnResult | None = None,
+    on_cancel: Callable[[str], object] | None = None,
 ) -> Report:
-    """Run `scenarios`, by default the default probes. Raises `UsageError` if nothing could be judged."""
+    """Run `scenarios`, by default the default probes. Raises `UsageError` if nothing could be judged.
+
+    A run that is cancelled has no report, so `on_cancel` is told what it used.
+    """
     started = time.monotonic()
     usual = choose(require=settings.require)
     scenarios = usual if scenarios is None else scenarios
     vendor = Vendor(settings)
-    async with vendor.line.session:
-        await vendor.greet(usual[0])
-        results = await runner.run(vendor, [probe for probe in scenarios if not probe.disrupts], on_result)
-        for probe in (probe for probe in scenarios if probe.disrupts):
-            results += await runner.run(vendor, [probe], on_result)
+    try:
+        async with vendor.line.session:
+            await vendor.greet(usual[0])
+            results = await runner.run(
+                vendor, [probe for probe in scenarios if not probe.disrupts], on_result
+            )
+            for probe in (probe for probe in scenarios if probe.disrupts):
+                results += await runner.run(vendor, [probe], on_result)
+    except asyncio.CancelledError:
+        if on_cancel:
+            on_cancel(str(vendor.line.budget))
+        raise
     rows = vendor.settled(results)
     table = capabilities.table(rows, vendor.probes)
     facts = {"model": settings.model, "used": str(vendor.line.budget)}
     if vendor.line.recovered:
         facts["served only at the second try"] = str(vendor.line.recovered)
+    if unasked := [probe.id for probe in library("vendor") if probe.slow and probe.id not in vendor.probes]:
+        facts["not run"] = f"{', '.join(unasked)} (--large)"
     return Report.of(
         "certify",
         settings.address,

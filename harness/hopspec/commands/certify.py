@@ -39,9 +39,7 @@ def _setting(name: str, kind: click.IntRange | click.FloatRange, help: str) -> C
 @click.option(
     "--require", multiple=True, metavar="NAME,...", help=f"Fail without these: {', '.join(CAPABILITIES)}."
 )
-@click.option(
-    "--large", is_flag=True, help="Add an 11 MB body, and a prompt of 2M tokens that is outside the cap."
-)
+@click.option("--large", is_flag=True, help="Add a prompt of 2M tokens, which is outside the cap.")
 @click.option("--dry-run", is_flag=True, help="List the probes and their cost. Send nothing.")
 @_setting("max-requests", _COUNT, "The cap on requests.")
 @_setting("max-tokens", _COUNT, "The cap on tokens, input and output.")
@@ -64,10 +62,14 @@ def command(
         _show_plan(settings, scenarios)
         return
     with output.progress(len(scenarios)) as advance:
-        report = asyncio.run(certify_async(settings, scenarios, on_result=advance))
+        report = asyncio.run(certify_async(settings, scenarios, on_result=advance, on_cancel=_show_used))
     if patterns:
         report.facts["selection"] = " ".join(f"-k {pattern}" for pattern in patterns)
     output.finish(report)
+
+
+def _show_used(used: str) -> None:
+    click.echo(f"hopspec: used {used}", err=True)
 
 
 def settings_from(url: str, options: dict[str, Any], *, needs_key: bool) -> Settings:
