@@ -121,7 +121,8 @@ async def _load(subject: Subject, workload: Workload, seconds: float) -> list[fl
 
 
 def _family(pid: int) -> list[psutil.Process]:
-    return [process := psutil.Process(pid), *process.children(recursive=True)]
+    process = psutil.Process(pid)
+    return [process, *process.children(recursive=True)]
 
 
 def cpu_seconds(pid: int) -> float:

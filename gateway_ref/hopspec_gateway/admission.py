@@ -7,16 +7,15 @@ from multidict import MultiMapping
 
 from hopspec_gateway.config import Key
 from hopspec_gateway.errors import Refusal
-from hopspec_gateway.ledger import Ledger, label
+from hopspec_gateway.ledger import label
 from hopspec_gateway.routing import Pool
 
 
 class Admission:
-    def __init__(self, keys: list[Key], pools: dict[str, Pool], ledger: Ledger) -> None:
+    def __init__(self, keys: list[Key], pools: dict[str, Pool]) -> None:
         # Looked up by digest, so that the time taken says nothing about a near miss.
         self._keys = {_digest(key.key or ""): key for key in keys}
         self._pools = pools
-        self._ledger = ledger
 
     def identify(self, headers: MultiMapping[str]) -> Key:
         scheme, _, token = headers.get("authorization", "").partition(" ")
@@ -35,8 +34,6 @@ class Admission:
             raise Refusal(403, "model_not_allowed", f"This key may not use `{label(model)}`.", "model")
         if model not in self._pools:
             raise Refusal(404, "model_not_found", f"The model `{label(model)}` does not exist.", "model")
-        if key.spend_limit is not None and self._ledger.spent[key.name] >= key.spend_limit:
-            raise Refusal(429, "insufficient_quota", "This key has reached its spend limit.")
         return self._pools[model]
 
 

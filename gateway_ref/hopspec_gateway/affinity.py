@@ -4,7 +4,8 @@ A response id, an item reference, a container and a compaction go to their issue
 turn state go to their issuer first, and are left out for any other upstream. A conversation goes first to
 the channel that last served it.
 
-Only digests are stored. State that the gateway never saw issued is passed on untouched.
+Only digests are stored. State that the gateway never saw issued is passed on untouched, but for a response id
+where there are several keys: it could be another's, in a spelling that the upstream takes for the same.
 """
 
 import hashlib
@@ -12,18 +13,17 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hopspec_gateway.body import Body, array
+from hopspec_gateway.body import Body, array, text_in
 from hopspec_gateway.call import Call
+from hopspec_gateway.config import Key
 from hopspec_gateway.errors import Refusal
 from hopspec_gateway.headers import TURN_STATE
-from hopspec_gateway.reply import parse_object
 from hopspec_gateway.routing import Pool, Route, Target
 from hopspec_gateway.store import Store
 from hopspec_wire.jsontext import dumps
 
 RETENTION_SECONDS = 90 * 86400
-_CIPHERTEXT = b'"encrypted_content"'
-_REFERENCE = b'"item_reference"'
+_SEALED = ("reasoning", "compaction")
 
 Accounts = frozenset[object]
 
@@ -71,7 +71,8 @@ class Claims:
 
 
 class Affinity:
-    def __init__(self, store: Store, routes: dict[str, Route]) -> None:
+    def __init__(self, store: Store, routes: dict[str, Route], keys: list[Key]) -> None:
+        self._shared = len(keys) > 1
         self._store = store
         self._routes = routes
 
@@ -90,13 +91,13 @@ class Affinity:
         claims, body = Claims(), call.body
         if previous := body.text("previous_response_id"):
             self._claim_stored(claims, call, "response", previous, "previous_response_id")
-        if "tools" in body and body.holds("tools", b'"container"'):
-            self._claim_containers(claims, call)
+        for position, tool in enumerate(body.objects("tools")):
+            if container := text_in(tool, "container"):
+                self._claim_stored(claims, call, "container", container, f"tools[{position}].container")
         if turn := call.headers.get(TURN_STATE):
             claims.turn = self._accounts(self._records("turn", turn))
             claims.preferred.append(claims.turn)
-        if body.holds("input", _CIPHERTEXT) or body.holds("input", _REFERENCE):
-            self._claim_items(claims, call)
+        self._claim_items(claims, call)
         if call.conversation and len(pool.targets) > 1:
             since = time.time() - pool.group.sticky_seconds
             records = self._records("conversation", f"{call.key.name}\n{call.conversation}")
@@ -109,31 +110,37 @@ class Affinity:
         self._store.write("DELETE FROM issued WHERE digest BETWEEN ? AND ? AND time < ?", bounds)
 
     def _claim_stored(self, claims: Claims, call: Call, kind: str, id: str, param: str) -> None:
-        """All keys share the upstream's account, so only the gateway can keep their state apart."""
-        records = self._records(kind, id)
-        if records and all(record.key != call.key.name for record in records):
-            if kind == "response":
-                raise previous_response_not_found()
-            raise Refusal(404, "not_found", f"The {kind} in `{param}` was not found.", param)
-        if accounts := self._accounts(records):
+        if accounts := self._accounts(self._owned(call, kind, id, param)):
             claims.required.append((param, accounts))
 
-    def _claim_containers(self, claims: Claims, call: Call) -> None:
-        for position, raw in enumerate(call.body.elements("tools")):
-            if isinstance(id := (parse_object(raw) or {}).get("container"), str):
-                self._claim_stored(claims, call, "container", id, f"tools[{position}].container")
+    def _owned(self, call: Call, kind: str, id: str, param: str) -> list[_Record]:
+        """All keys share the upstream's account, so only the gateway can keep their state apart."""
+        records = self._records(kind, id)
+        if any(record.key == call.key.name for record in records):
+            return records
+        if kind == "response" and (records or self._shared):
+            raise previous_response_not_found()
+        if records:
+            raise Refusal(404, "not_found", f"The {kind} in `{param}` was not found.", param)
+        return []
 
     def _claim_items(self, claims: Claims, call: Call) -> None:
-        for position, raw in enumerate(call.body.elements("input")):
-            item = (parse_object(raw) if _CIPHERTEXT in raw or _REFERENCE in raw else None) or {}
-            kind, blob = item.get("type"), item.get("encrypted_content")
-            if kind == "item_reference":
-                self._claim_stored(claims, call, "item", str(item.get("id")), f"input[{position}]")
-            elif isinstance(blob, str) and (accounts := self._accounts(self._records("ciphertext", blob))):
-                if kind == "reasoning":
+        for position, item in enumerate(call.body.objects("input")):
+            if "encrypted_content" in item and (blob := text_in(item, "encrypted_content")):
+                accounts = self._accounts(self._records("ciphertext", blob))
+                if accounts and text_in(item, "type") == "reasoning":
                     claims.reasoning[position] = accounts
-                else:  # A compaction stands for the history itself, so it cannot be left out.
+                elif accounts:  # A compaction stands for the history itself, so it cannot be left out.
                     claims.required.append((f"input[{position}]", accounts))
+                if text_in(item, "type") in _SEALED:
+                    continue
+            if "id" in item and (id := text_in(item, "id")):
+                # A reference may leave out its type, and bare reasoning is looked up by its id too.
+                kind = text_in(item, "type") or ("message" if "role" in item else "item_reference")
+                if kind == "item_reference":
+                    self._claim_stored(claims, call, "item", id, f"input[{position}]")
+                elif kind == "reasoning":
+                    self._owned(call, "item", id, f"input[{position}]")
         claims.preferred += dict.fromkeys(reversed(claims.reasoning.values()))
 
     def _accounts(self, records: list[_Record]) -> Accounts:

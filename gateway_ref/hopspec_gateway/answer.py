@@ -10,7 +10,7 @@ from hopspec_gateway.carriers.base import Attempt
 from hopspec_gateway.errors import UpstreamFailure
 from hopspec_gateway.headers import OMITTED, TURN_STATE, shown_model, words
 from hopspec_gateway.protocols.base import Meter, count, error_of
-from hopspec_gateway.reply import Headers, Reply, cut_short, parse_object
+from hopspec_gateway.reply import Headers, Reply, cut_short, not_a_reply, parse_object
 from hopspec_gateway.stream import Stream
 from hopspec_wire import events, sse
 from hopspec_wire.jsontext import Json, dumps
@@ -100,24 +100,20 @@ async def receive(reply: Reply, attempt: Attempt) -> Answer:
     whole = parse_object(body)
     if whole is None:
         raise not_a_reply()
-    if whole.get("error"):
+    is_reply = whole.keys() & {"status", "output", "choices", "content"}
+    if whole.get("error") or not is_reply:
         body = secrets.redact(body)
-        if not whole.keys() & {"status", "output", "choices"}:  # An error that was sent as 200.
-            _as_error(answer, body)
-            answer.status = 400 if answer.error_code in _REQUEST_CODES else 502
-            return answer
+    if whole.get("error") and not is_reply:  # An error that was sent as 200.
+        _as_error(answer, body)
+        answer.status = 400 if answer.error_code in _REQUEST_CODES else 502
+        return answer
     if call.stream and call.endpoint == "responses":  # Codex takes plain JSON for a cut stream.
         return _as_stream(answer, Stream(reply, _unfolded(whole), answer.meter, secrets))
     answer.meter.observe_whole(whole)
+    answer.meter.output_bytes = len(body)
     answer.body = body
     _label(answer.headers, "application/json")
     return answer
-
-
-def not_a_reply() -> UpstreamFailure:
-    return UpstreamFailure(
-        "upstream_invalid_reply", "The upstream answered 200 with neither JSON nor events."
-    )
 
 
 def _read_headers(answer: Answer) -> None:

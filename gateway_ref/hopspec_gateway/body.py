@@ -12,35 +12,47 @@ from typing import Any, Self
 
 import msgspec
 
-from hopspec_gateway.errors import Refusal, too_deep
+from hopspec_gateway.bounds import (
+    MAX_DEPTH,
+    MAX_ELEMENTS,
+    MAX_FIELDS,
+    MAX_VALUES,
+    check_count,
+    check_shape,
+    too_deep,
+)
+from hopspec_gateway.errors import Refusal
 from hopspec_wire.jsontext import Json, dumps, loads
 from hopspec_wire.sse import BOM
 
 # Parsers differ over which of two equal keys wins, and Go's ignores case. Where the gateway decides by
 # a field, the upstream must not be able to read another value from the same bytes.
-_DECISIVE = frozenset({"model", "stream", "input", "previous_response_id"})
-
-MAX_FIELDS = 1000
-MAX_ELEMENTS = 200_000
+_DECISIVE = frozenset({"model", "stream", "input", "tools", "previous_response_id"})
+_SURELY_SHALLOW = 2 * (MAX_DEPTH - 3)  # Bytes, for a value in an item of a list: a level takes two.
 
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _KEY = re.compile(rb"[ \t\r\n]*[{,][ \t\r\n]*(%b)[ \t\r\n]*:[ \t\r\n]*" % _STRING)
 _END = re.compile(rb"[ \t\r\n]*}[ \t\r\n]*")
 _top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_list_of_objects = msgspec.json.Decoder(list[dict[str, msgspec.Raw]]).decode
 _skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 
+Shallow = dict[str, msgspec.Raw]  # An object whose values are still JSON text.
 Pieces = list[bytes | memoryview]
 Field = tuple[str, int, int, int]  # Its name, where its key starts, and where its value starts and ends.
 
 
 class Body:
-    __slots__ = ("_fields", "raw", "spans")
+    __slots__ = ("_fields", "_objects", "raw", "spans")
     spans: dict[str, tuple[int, int]]
+    _objects: dict[int, list[Shallow]]  # By where the list starts.
 
     def __init__(self, raw: bytes) -> None:
         """Raises Refusal unless `raw` is one JSON object."""
         self.raw = raw = raw.removeprefix(BOM)
+        if vast := len(raw) > 2 * MAX_VALUES:
+            check_shape(raw)
         try:
             if not raw.isascii():
                 _check_utf8(raw)
@@ -50,6 +62,8 @@ class Body:
         except ValueError as error:
             raise Refusal(400, "invalid_json", f"The request is not a JSON object: {error}.") from None
         self._note_spans()
+        if not vast:
+            self._check_depth()
 
     @classmethod
     def of(cls, request: Json) -> Self:
@@ -76,8 +90,8 @@ class Body:
 
     def text(self, name: str) -> str | None:
         """The field, if it is a string."""
-        value = self.get(name)
-        return value if isinstance(value, str) else None
+        span = self.spans.get(name)
+        return self.get(name) if span and self.raw.startswith(b'"', span[0]) else None
 
     def holds(self, name: str, text: bytes) -> bool:
         """Whether a field's JSON text contains `text`: a quick way to learn that it need not be parsed."""
@@ -92,8 +106,18 @@ class Body:
             found: list[Any] = _list(memoryview(self.raw)[start:end])
         except msgspec.DecodeError:  # A lone surrogate escape.
             found = list(map(dumps, self.get(name)))
-        _check_count(len(found), MAX_ELEMENTS, f"elements in `{name}`")
+        check_count(len(found), MAX_ELEMENTS, f"elements in `{name}`")
         return list(map(bytes, found))
+
+    def objects(self, name: str) -> list[Shallow]:
+        """Each element of a field, if it is a list. One that is not an object is empty."""
+        start, end = self.spans.get(name, (0, 0))
+        found = self._plain_objects(start, end)
+        if found is None:
+            values = map(_parse, self.elements(name))
+            return [_shallow(value) if isinstance(value, dict) else {} for value in values]
+        check_count(len(found), MAX_ELEMENTS, f"elements in `{name}`")
+        return found
 
     def json(self) -> Json:
         """The whole request, parsed anew for each caller."""
@@ -122,9 +146,33 @@ class Body:
 
     def release(self) -> None:
         """Give up the bytes, which a stream of many minutes has no more use for."""
-        self.raw, self._fields, self.spans = b"{}", [], {}
+        self.raw, self._fields, self.spans, self._objects = b"{}", [], {}, {}
+
+    def _plain_objects(self, start: int, end: int) -> list[Shallow] | None:
+        if start not in self._objects:
+            try:
+                self._objects[start] = _list_of_objects(memoryview(self.raw)[start:end])
+            except msgspec.DecodeError:
+                return None
+        return self._objects[start]
+
+    def _check_depth(self) -> None:
+        """Counting brackets is slow, so strings and values too short to be deep are passed over.
+
+        Most of a large request is strings in the items of a list.
+        """
+        for _, _, start, end in self._fields:
+            if end - start <= _SURELY_SHALLOW or self.raw.startswith(b'"', start):
+                continue
+            if (objects := self._plain_objects(start, end)) is None:
+                check_shape(self.raw[start:end], level=1)
+            for item in objects or ():
+                for value in item.values():
+                    if len(value) > _SURELY_SHALLOW and memoryview(value)[0] in b"[{":
+                        check_shape(bytes(value), level=3)
 
     def _note_spans(self) -> None:
+        self._objects = {}
         self.spans = {name: (start, end) for name, _, start, end in self._fields}
         folded = [name.casefold() for name, _, _, _ in self._fields]
         for name in _DECISIVE:
@@ -137,17 +185,22 @@ def array(elements: list[bytes]) -> bytes:
     return b"[%b]" % b",".join(elements)
 
 
+def text_in(item: Shallow, name: str) -> str | None:
+    """The value, if it is a string."""
+    value = bytes(item.get(name, b""))
+    return _parse(value) if value.startswith(b'"') else None
+
+
+def _shallow(item: Json) -> Shallow:
+    return {name: msgspec.Raw(dumps(value)) for name, value in item.items()}
+
+
 def _check_utf8(raw: bytes) -> None:
     """In slices that stay in the cache: four times as fast as decoding a large body whole."""
     view, at = memoryview(raw), 0
     while at < len(raw):
         end = at + (1 << 15)
         at += codecs.utf_8_decode(view[at:end], "strict", end >= len(raw))[1]
-
-
-def _check_count(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise Refusal(413, "request_too_large", f"The request has more than {limit} {what}.")
 
 
 def _parse(text: bytes) -> Any:
@@ -166,7 +219,7 @@ def _index_quickly(raw: bytes) -> list[Field] | None:
         values = _top_level(raw)
     except msgspec.DecodeError:
         return None
-    _check_count(len(values), MAX_FIELDS, "top-level fields")
+    check_count(len(values), MAX_FIELDS, "top-level fields")
     fields, at = [], 0
     for name, value in values.items():
         key = _KEY.match(raw, at)
@@ -178,6 +231,7 @@ def _index_quickly(raw: bytes) -> list[Field] | None:
 
 
 def _index(raw: bytes) -> list[Field]:
+    check_shape(raw)
     if not isinstance(loads(raw), dict):
         raise ValueError("it is another JSON value")
     text = raw.decode("latin-1")  # One character a byte, so that offsets carry over.
@@ -185,5 +239,5 @@ def _index(raw: bytes) -> list[Field]:
     while key := _KEY.match(raw, at):
         _, at = _skip_value(text, key.end())
         fields.append((loads(key[1]), key.start(1), key.end(), at))
-        _check_count(len(fields), MAX_FIELDS, "top-level fields")
+        check_count(len(fields), MAX_FIELDS, "top-level fields")
     return fields

@@ -1,6 +1,9 @@
 """The `hopspec-gateway` command."""
 
 import asyncio
+import gc
+import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -54,8 +57,11 @@ def main() -> None:
 @config_option
 def serve(config: Config) -> None:
     """Serve until SIGTERM or Ctrl-C, then let running requests finish."""
+    gc.disable()  # What is imported stays, so neither the start nor any later collection need look at it.
     from hopspec_gateway import server
 
+    gc.freeze()
+    gc.enable()
     try:
         asyncio.run(server.serve(config))
     except ValueError as error:
@@ -80,13 +86,14 @@ def usage(config: Config, by: tuple[str, ...], as_json: bool, rows: bool) -> Non
     if not (config.state / store.FILE).exists():
         raise CannotRun(f"there is no ledger in {config.state}: the gateway has not run with this file")
     try:
-        database = store.connect(config.state)
+        with closing(store.connect(config.state)) as database:
+            found = ledger.rows(database) if rows else ledger.totals(database, list(dict.fromkeys(by)))
+            lines = (dumps(line).decode() for line in found) if rows or as_json else _table(list(found))
+            sys.stdout.writelines(f"{line}\n" for line in lines)
+    except sqlite3.Error as error:
+        raise CannotRun(f"cannot read {config.state / store.FILE}: {error}") from None
     except ValueError as error:
         raise CannotRun(str(error)) from None
-    with closing(database):
-        found = ledger.rows(database) if rows else ledger.totals(database, list(dict.fromkeys(by)))
-        for line in map(dumps, found) if rows or as_json else _table(list(found)):
-            click.echo(line)
 
 
 def _table(totals: list[Json]) -> list[str]:

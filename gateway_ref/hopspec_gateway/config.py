@@ -34,12 +34,15 @@ class Credentialed(Table, kw_only=True):
     def __post_init__(self) -> None:
         if self.key is not None and self.key_env:
             raise ValueError("give `key` or `key_env`, not both")
+        if self.key_env and not self.key_env.isidentifier():  # Not quoted: it is likely the secret itself.
+            raise ValueError("`key_env` takes the name of a variable. The secret itself goes in `key`")
 
     def read_key(self, place: str) -> None:
         if self.key_env:
             self.key = os.environ.get(self.key_env, "").strip()
             if not self.key:
-                raise ValueError(f"`{place}.key_env`: the variable {self.key_env} is not set")
+                named = self.key_env if self.key_env.isupper() else f"of `{self.name}`"
+                raise ValueError(f"`{place}.key_env`: the variable {named} is not set")
         if self.key is not None and not re.fullmatch(r"[!-~]+", self.key):
             raise ValueError(f"`{place}.key` must be printable ASCII, with no spaces, and not empty")
 
@@ -106,7 +109,11 @@ class Channel(Credentialed, kw_only=True):
             raise ValueError('`websocket` needs `protocol = "responses"` and `native_passthrough = true`')
         for name, value in self.headers.items():
             if not (_HEADER_NAME.fullmatch(name) and value.isprintable()):
-                raise ValueError(f"`headers` has an entry that HTTP does not allow: {name!r}")
+                raise ValueError(
+                    f"`headers` has an entry that HTTP does not allow: {name.partition(':')[0]!r}"
+                )
+            if name.lower() in ("content-length", "transfer-encoding", "content-encoding"):
+                raise ValueError(f"`headers` must leave {name} to the gateway")
 
     def is_native(self, protocol: str) -> bool:
         return self.native_passthrough and self.protocol == protocol
@@ -222,7 +229,9 @@ def _check_amounts(**amounts: Decimal | None) -> None:
 def _check_base_url(base_url: str) -> None:
     try:
         url = urlsplit(base_url)
-        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0 and " " not in base_url
+        host = (url.hostname or "").encode("idna")
+        plain = base_url.isprintable() and " " not in base_url and "\\" not in base_url
+        usable = url.scheme in ("http", "https") and host and url.port != 0 and plain
     except ValueError:
         usable = False
     if not usable:

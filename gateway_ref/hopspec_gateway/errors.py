@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from hopspec_wire import items
 from hopspec_wire.jsontext import Json
 
-_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-
 
 class Refusal(Exception):
     """The gateway's own answer. It ends the request and counts against no channel."""
@@ -27,8 +25,7 @@ class Refusal(Exception):
         self.headers = headers or {}
 
     def body(self) -> Json:
-        kind = "server_error" if self.status >= 500 else _TYPES.get(self.status, "invalid_request_error")
-        return items.error(self.message, self.code, type=kind, param=self.param)
+        return items.error(self.message, self.code, type=items.error_type(self.status), param=self.param)
 
 
 class CannotCarry(Refusal):
@@ -65,8 +62,9 @@ def shutting_down() -> Refusal:
     return Refusal(503, "shutting_down", "The gateway is shutting down.", headers={"Retry-After": "1"})
 
 
-def too_deep() -> Refusal:
-    return Refusal(400, "invalid_json", "The request is nested too deeply.")
+def ledger_unavailable() -> Refusal:
+    message = "The gateway cannot use its ledger. Its log has the cause."
+    return Refusal(503, "ledger_unavailable", message, headers={"Retry-After": "5"})
 
 
 def internal_error() -> Refusal:

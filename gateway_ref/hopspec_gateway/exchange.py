@@ -13,15 +13,16 @@ from multidict import CIMultiDict
 
 from hopspec_gateway import log
 from hopspec_gateway.answer import Answer
+from hopspec_gateway.bounds import too_deep
+from hopspec_gateway.budget import Hold
 from hopspec_gateway.call import Call, DirectSink, Sink
 from hopspec_gateway.config import Key
-from hopspec_gateway.errors import Refusal, internal_error, shutting_down, too_deep
+from hopspec_gateway.errors import Refusal, internal_error, ledger_unavailable, shutting_down
 from hopspec_gateway.failover import Failover
 from hopspec_gateway.gateway import Gateway
 from hopspec_gateway.keepalive import Keepalive
 from hopspec_gateway.ledger import Row, label
 from hopspec_gateway.leg import Leg
-from hopspec_gateway.protocols.base import Usage
 from hopspec_gateway.public_events import PublicEvents
 from hopspec_gateway.stream import Stream
 from hopspec_wire.jsontext import dumps
@@ -30,17 +31,25 @@ from hopspec_wire.jsontext import dumps
 class Exchange:
     def __init__(self, gateway: Gateway, call: Call, sink: Sink) -> None:
         self._gateway = gateway
+        self._call = call
         self._sink = sink
-        self._row = Row(call.key.name, call.endpoint, label(call.model))
+        self._row = Row(call.key.name, call.endpoint, label(call.model) if call.model != call.key.key else "")
         if call.key.public_events_only and call.protocol.name == "responses":
             sink = PublicEvents(sink)
-        self._failover = Failover(gateway, call, sink, self._row.attempts)
+        self._failover = Failover(gateway.affinity, call, sink, self._row.attempts)
         self._begun: tuple[Sink, Stream] | None = None
         self._terminal_sent = False
+        self._hold: Hold | None = None
 
     async def run(self) -> None:
+        gateway, call = self._gateway, self._call
+        if not await _can_book(gateway):  # Then nothing more is spent.
+            await refuse(self._sink, ledger_unavailable())
+            return
         try:
-            await self._deliver(*await self._failover.choose())
+            pool = gateway.admission.admit(call.key, call.model)
+            self._hold = gateway.budgets.hold(call, pool)
+            await self._deliver(*await self._failover.choose(pool))
         except (asyncio.CancelledError, ConnectionError):
             if not self._gateway.out_of_time:
                 self._book("cancelled")  # The client left, which counts against no channel.
@@ -114,26 +123,30 @@ class Exchange:
         """Commit the row before the client sees the end: Codex hangs up on the terminal event itself."""
         leg.settle(answer)
         self._remember(leg, answer)
-        self._book(answer.meter.outcome or "failed", answer.error_code)
+        self._book(answer.meter.outcome or "failed", leg.attempt.record.get("error"))
         await self._gateway.store.committed()
 
     def _book(self, outcome: str, error: str | None = None) -> None:
-        row, leg = self._row, self._failover.leg
+        """The row has the tokens of the attempt that the client got, and the cost of all attempts."""
+        row, legs, hold = self._row, self._failover.legs, self._hold
         if row.outcome:
             return
-        row.outcome, row.error = outcome, error and label(error)
-        if leg is None:
-            self._gateway.ledger.book(row, Usage(), None)
-            return
-        row.channel, row.upstream_model = leg.route.channel.name, leg.attempt.model
-        leg.attempt.record["outcome"] = leg.attempt.record["outcome"] or outcome
-        self._gateway.ledger.book(row, leg.usage, leg.attempt.target.member.price)
+        row.outcome, row.error = outcome, error
+        if last := self._failover.leg:
+            row.channel, row.upstream_model = last.route.channel.name, last.attempt.model
+            row.count(last.usage)
+            last.attempt.record["outcome"] = last.attempt.record["outcome"] or outcome
+        costs = [amount for leg in legs if (amount := leg.cost()) is not None]
+        estimates = [amount for leg in legs if hold and (amount := leg.estimate(hold))]
+        self._gateway.ledger.book(row, costs, estimates)
+        if hold:  # In line behind the commit, so that the amount is never missing from both.
+            asyncio.get_running_loop().call_soon(self._gateway.budgets.release, hold)
 
     async def _refuse(self, refusal: Refusal) -> None:
         if not self._begun:
             self._row.status = refusal.status
-        with suppress(sqlite3.Error):  # Then it is the cause of this refusal too, and has been logged.
-            self._book("failed" if refusal.status >= 500 else "refused", refusal.code)
+        self._book("failed" if refusal.status >= 500 else "refused", refusal.code)
+        with suppress(Refusal):  # The row waits for the file, but an error need not.
             await self._gateway.store.committed()
         if self._begun:
             sink, stream = self._begun
@@ -149,16 +162,27 @@ async def refuse(sink: Sink, refusal: Refusal) -> None:
 
 async def refuse_unread(gateway: Gateway, key: Key, endpoint: str, sink: Sink, refusal: Refusal) -> None:
     """Book and refuse a request that could not be read far enough to make a Call."""
-    row = Row(key.name, endpoint, "", outcome="refused", status=refusal.status, error=refusal.code)
-    gateway.ledger.book(row, Usage(), None)
-    await gateway.store.committed()
+    if await _can_book(gateway):
+        gateway.ledger.book(
+            Row(key.name, endpoint, "", outcome="refused", status=refusal.status, error=refusal.code)
+        )
+        with suppress(Refusal):
+            await gateway.store.committed()
     await refuse(sink, refusal)
+
+
+async def _can_book(gateway: Gateway) -> bool:
+    """While the ledger is failing, new requests wait for it, and add nothing to the writes that it holds."""
+    if gateway.store.failing_since:
+        with suppress(Refusal):
+            await gateway.store.committed()
+    return not gateway.store.failing_since
 
 
 def _as_refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
-    if isinstance(error, RecursionError):
+    if isinstance(error, RecursionError):  # From JSON inside a string, such as a call's arguments.
         return too_deep()
     log.crash(error)
-    return internal_error()
+    return ledger_unavailable() if isinstance(error, sqlite3.Error) else internal_error()

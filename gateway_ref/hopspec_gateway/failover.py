@@ -1,9 +1,8 @@
 """Tries a model's channels in turn, until one gives an answer that no other could better."""
 
 import math
-from typing import TYPE_CHECKING
 
-from hopspec_gateway.affinity import Claims
+from hopspec_gateway.affinity import Affinity, Claims
 from hopspec_gateway.answer import Answer
 from hopspec_gateway.call import Call, Sink
 from hopspec_gateway.carriers.base import Attempt
@@ -11,17 +10,15 @@ from hopspec_gateway.carriers.public import NEEDS_NATIVE
 from hopspec_gateway.errors import CannotCarry, Refusal, Resting, UpstreamFailure
 from hopspec_gateway.fronts import Pivot, untranslated
 from hopspec_gateway.leg import Leg
-from hopspec_gateway.routing import Route, Target
+from hopspec_gateway.routing import Pool, Route, Target
 from hopspec_wire.jsontext import Json
-
-if TYPE_CHECKING:
-    from hopspec_gateway.gateway import Gateway
 
 
 class Failover:
-    def __init__(self, gateway: "Gateway", call: Call, sink: Sink, attempts: list[Json]) -> None:
+    def __init__(self, affinity: Affinity, call: Call, sink: Sink, attempts: list[Json]) -> None:
         self.leg: Leg | None = None  # The latest to have called its upstream. The caller closes it.
-        self._gateway = gateway
+        self.legs: list[Leg] = []  # All that have.
+        self._affinity = affinity
         self._call = call
         self._sink = sink
         self._attempts = attempts
@@ -32,8 +29,8 @@ class Failover:
         self._resting: list[Route] = []
         self._unfit: list[CannotCarry] = []
 
-    async def choose(self) -> tuple[Leg, Answer]:
-        targets, claims = self._candidates()
+    async def choose(self, pool: Pool) -> tuple[Leg, Answer]:
+        targets, claims = self._candidates(pool)
         for target in targets:
             record: Json = {"channel": target.route.channel.name, "model": target.model, "outcome": "skipped"}
             self._attempts.append(record)
@@ -44,7 +41,7 @@ class Failover:
                 record["error"] = refusal.code
                 self._unfit.append(refusal)
             except UpstreamFailure as failure:
-                self._failure = failure
+                self._failure = failure.with_traceback(None)  # Its frames may hold a large reply.
             if self.leg:
                 await self.leg.close()
             if record.get("final"):
@@ -54,16 +51,15 @@ class Failover:
             return self._error
         raise self._failure or self._all_resting() or self._unfit[0]
 
-    def _candidates(self) -> tuple[list[Target], Claims]:
-        call, gateway = self._call, self._gateway
-        pool = gateway.admission.admit(call.key, call.model)
+    def _candidates(self, pool: Pool) -> tuple[list[Target], Claims]:
+        call = self._call
         if call.protocol.name != "responses" and not all(map(self._speaks_alike, pool.targets)):
             try:
                 self._pivot = Pivot(call, self._sink)
                 call = self._pivot.call
             except CannotCarry as refusal:
                 self._pivot = refusal
-        claims = gateway.affinity.claims(call, pool)
+        claims = self._affinity.claims(call, pool)
         return claims.arrange(pool.ordered()), claims
 
     def _speaks_alike(self, target: Target) -> bool:
@@ -93,10 +89,12 @@ class Failover:
             self._resting.append(leg.route)
             return None
         earlier, self.leg = self.leg, leg
+        self.legs.append(leg)
         try:
             answer = await leg.open(last)
         except CannotCarry:
             self.leg = earlier
+            self.legs.pop()
             await leg.close()
             raise
         if answer.meter.has_output or not answer.meter.outcome or not answer.channel_failed:

@@ -6,6 +6,7 @@ import random
 
 from hopspec_gateway.admission import Admission
 from hopspec_gateway.affinity import Affinity
+from hopspec_gateway.budget import Budgets
 from hopspec_gateway.carriers.choice import carriers
 from hopspec_gateway.config import Config
 from hopspec_gateway.ledger import Ledger
@@ -25,8 +26,9 @@ class Gateway:
         self.routes = {channel.name: Route(channel, chosen[channel.name]) for channel in config.channels}
         self.pools = {group.model: Pool(group, self.routes) for group in config.groups}
         self.ledger = Ledger(self.store, config.log_requests)
-        self.admission = Admission(config.keys, self.pools, self.ledger)
-        self.affinity = Affinity(self.store, self.routes)
+        self.admission = Admission(config.keys, self.pools)
+        self.budgets = Budgets(self.ledger)
+        self.affinity = Affinity(self.store, self.routes, config.keys)
 
     async def start(self) -> None:
         for route in self.routes.values():
@@ -43,4 +45,5 @@ class Gateway:
     async def _prune(self) -> None:
         for turn in itertools.count(random.randrange(256)):
             await asyncio.sleep(60)
-            self.affinity.prune(turn % 256)
+            if not self.store.failing_since:
+                self.affinity.prune(turn % 256)

@@ -1,13 +1,14 @@
 """Which headers cross the gateway, and the secrets that never do."""
 
-from collections.abc import Iterable
-from urllib.parse import unquote_plus, urlsplit
+import re
+from urllib.parse import parse_qsl, quote, unquote_plus, urlsplit
 
 from multidict import CIMultiDict, MultiMapping
 
 from hopspec_gateway.call import SESSION_HEADERS, Call
 from hopspec_gateway.config import Channel
 from hopspec_gateway.reply import Headers
+from hopspec_wire.jsontext import dumps
 
 TURN_STATE = "x-codex-turn-state"
 CACHE_RETENTION = "x-cache-retention"
@@ -38,6 +39,7 @@ _PUBLIC = frozenset(SESSION_HEADERS) | words(
 )
 _PUBLIC_ANTHROPIC = _PUBLIC | {"anthropic-version", "anthropic-beta"}
 _SHORTEST_SECRET = 5  # Replacing a placeholder key such as `x` would only shred the message.
+_SHORTEST_UNMISTAKABLE = 12
 
 
 def for_upstream(call: Call, channel: Channel) -> Headers:
@@ -51,7 +53,7 @@ def for_upstream(call: Call, channel: Channel) -> Headers:
             for name, value in received.items()
             if (lower := name.lower()) not in dropped
             and (native or lower in public)
-            and not (client_key in value and client_key in value.split())
+            and not (client_key in value and _quotes(value, client_key))
         ]
     )
 
@@ -84,32 +86,41 @@ class Secrets:
 
     def __init__(self, channel: Channel) -> None:
         url = urlsplit(channel.base_url)
-        extra = [
-            value.split()[-1] for name, value in channel.headers.items() if value.strip() and _is_secret(name)
-        ]
-        self._keys = [key for key in (channel.key or "", *extra) if len(key) >= _SHORTEST_SECRET]
-        self._texts = [*self._keys, url.netloc] if len(url.netloc) >= _SHORTEST_SECRET else self._keys
+        named = [*channel.headers.items(), *parse_qsl(url.query)]
+        extra = [value.split()[-1] for name, value in named if value.strip() and _is_secret(name)]
+        texts = [text for text in (channel.key or "", *extra, url.netloc) if len(text) >= _SHORTEST_SECRET]
+        spellings = {
+            spelling
+            for text in texts
+            for spelling in (text, quote(text, safe=""), dumps(text).decode()[1:-1], text.replace("/", "\\/"))
+        }
+        self._texts = sorted(spellings, key=len, reverse=True)  # One may be the start of another.
+        # aiohttp reads a control character in a header, and then refuses to write it.
+        self._unfit = re.compile("|".join([r"[\x00-\x08\x0a-\x1f\x7f]", *map(re.escape, self._texts)])).search
 
     def redact(self, error: bytes) -> bytes:
         for text in self._texts:
-            for spelling in (text, text.replace("/", "\\/")):
-                error = error.replace(spelling.encode(), b"[redacted]")
+            error = error.replace(text.encode(), b"[redacted]")
         return error
 
     def for_client(self, received: Headers) -> Headers:
         dropped = (
             _NOT_TO_CLIENT | _connection_scoped(received) if "connection" in received else _NOT_TO_CLIENT
         )
-        kept: Iterable[tuple[str, str]] = [
-            pair for pair in received.items() if pair[0].lower() not in dropped
-        ]
-        for text in self._texts:
-            kept = [pair for pair in kept if text not in pair[1]]
-        return CIMultiDict(kept)
+        return CIMultiDict(
+            [pair for pair in received.items() if pair[0].lower() not in dropped and not self._unfit(pair[1])]
+        )
+
+
+def _quotes(value: str, key: str) -> bool:
+    """A short key such as `test` is in many a value by chance, so it counts only as a word of its own."""
+    return len(key) >= _SHORTEST_UNMISTAKABLE or key in value.split()
 
 
 def _is_secret(name: str) -> bool:
-    return any(word in name.lower() for word in ("key", "token", "secret", "auth", "cookie"))
+    return any(
+        word in name.lower() for word in ("key", "token", "secret", "auth", "cookie", "password", "sig")
+    )
 
 
 def _connection_scoped(headers: MultiMapping[str]) -> set[str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import cast
 
 import aiohttp
@@ -34,57 +35,85 @@ class HttpReply(Reply):
         self._first_deadline: float | None = deadline
         self._deadline: float | None = None  # None between reads: a slow client is not the upstream's fault.
         self._timer: asyncio.TimerHandle | None = None
-        self._tap: _Tap | None = None
+        self._kept = b""  # Taken from aiohttp, and not yet read.
+        self._passed_on: Callable[[bytes], bool] | None = None
+        self._waiter: asyncio.Future[None] | None = None
+        if not self._content.is_eof():
+            self._follow(response.connection.transport if response.connection else None)
 
     @property
     def exhausted(self) -> bool:
-        return self._content.at_eof()
+        return not self._kept and self._content.at_eof()
 
     async def read(self) -> bytes:
-        self._start_waiting()
         try:
-            return await self._content.readany()
-        except (aiohttp.ClientError, HttpProcessingError, OSError, RuntimeError) as error:
-            # aiohttp raises ahead of what it has buffered, which may hold the terminal event.
-            if rest := self._content._read_nowait(-1):
-                return rest
+            while not (chunk := self._kept or self._content.read_nowait()) and not self._content.is_eof():
+                await self._wait()
+        except (aiohttp.ClientError, HttpProcessingError, OSError) as error:
             raise failure(error) from error
         finally:
+            self._kept = b""
             self._deadline = self._first_deadline = None
+        return chunk
 
     async def read_past(self, passed_on: Callable[[bytes], bool]) -> bytes:
-        content, connection, kept = self._content, self._response.connection, b""
-
-        def all_passed_on() -> bool:
-            nonlocal kept
-            while not content.exception():
-                if not (kept := content.read_nowait()):
-                    self._deadline = self._loop.time() + self._idle
-                    return not content.is_eof()
-                if not passed_on(kept):
-                    return False
-            kept = b""
-            return False
-
+        self._passed_on = passed_on
         try:
-            if connection and connection.transport and all_passed_on():
-                self._start_waiting()
-                self._tap = _Tap(connection.transport, all_passed_on)
-                await self._tap.removed
+            return await self.read()
         finally:
-            self._deadline = None
-            self._untap()
-        return kept or await self.read()
+            self._passed_on = None
 
     async def close(self) -> None:
         if self._timer:
             self._timer.cancel()
         self._response.close()  # A connection whose reply was read to its end is back in the pool already.
 
-    def _start_waiting(self) -> None:
-        self._deadline = self._first_deadline or self._loop.time() + self._idle
-        if self._timer is None and not self._content.is_eof():
+    def _follow(self, transport: asyncio.Transport | None) -> None:
+        if transport is None:
+            self._on_loss()
+            return
+        tap = _Tap(transport, self._on_data, self._on_loss)
+        self._content.on_eof(tap.remove)  # The connection goes back to the pool.
+        self._content.on_eof(self._wake)
+
+    def _wait(self) -> asyncio.Future[None]:
+        self._deadline = self._deadline or self._first_deadline or self._loop.time() + self._idle
+        self._waiter = self._loop.create_future()
+        if self._timer is None:
             self._watch()
+        return self._waiter
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    def _on_data(self) -> None:
+        waiter = self._waiter
+        if not waiter or waiter.done():
+            return
+        try:
+            while self._passed_on and (chunk := self._content.read_nowait()):
+                if not self._passed_on(chunk):
+                    self._kept = chunk
+                    break
+                self._deadline = self._loop.time() + self._idle
+        except Exception as error:  # It belongs to the waiting task, not to the connection.
+            if not waiter.done():
+                waiter.set_exception(error)
+        if self._kept or not self._passed_on:
+            self._wake()
+
+    def _on_loss(self) -> None:
+        """aiohttp is about to raise ahead of what it has buffered, which may hold the terminal event."""
+        with suppress(aiohttp.ClientError, HttpProcessingError, OSError):
+            self._kept += self._content.read_nowait()
+        self._loop.call_soon(self._after_loss)
+
+    def _after_loss(self) -> None:
+        # After a malformed chunk aiohttp closes the connection, and leaves the body neither ended nor failed.
+        if not (self._content.is_eof() or self._content.exception()):
+            self._content.set_exception(ConnectionResetError())
+        self._wake()
 
     def _watch(self) -> None:
         self._timer, now = None, self._loop.time()
@@ -92,48 +121,36 @@ class HttpReply(Reply):
             return
         if now >= self._deadline:
             self._content.set_exception(TimeoutError())
-            self._untap()
+            self._wake()
         else:
             self._timer = self._loop.call_at(min(self._deadline, now + self._idle), self._watch)
 
-    def _untap(self) -> None:
-        if tap := self._tap:
-            self._tap = None
-            tap.remove()
-
 
 class _Tap(asyncio.Protocol):
-    """Stands between a connection and aiohttp, and calls `after_read` until that returns False."""
+    """Stands between a connection and aiohttp, to say when data has come and before the connection is lost."""
 
-    def __init__(self, transport: asyncio.Transport, after_read: Callable[[], bool]) -> None:
-        self.removed = asyncio.get_running_loop().create_future()
-        self._transport: asyncio.Transport | None = transport
+    def __init__(
+        self, transport: asyncio.Transport, on_data: Callable[[], None], on_loss: Callable[[], None]
+    ) -> None:
+        self._transport = transport
         self._inner = cast(asyncio.Protocol, transport.get_protocol())
-        self._after_read = after_read
+        self._on_data = on_data
+        self._on_loss = on_loss
         transport.set_protocol(self)
 
     def remove(self) -> None:
-        if transport := self._transport:
-            self._transport = None
-            transport.set_protocol(self._inner)
-        if not self.removed.done():
-            self.removed.set_result(None)
+        if not self._transport.is_closing():
+            self._transport.set_protocol(self._inner)
 
     def data_received(self, data: bytes) -> None:
         self._inner.data_received(data)
-        try:
-            if not self.removed.done() and self._after_read():
-                return
-        except Exception as error:  # It belongs to the waiting task, not to the connection.
-            self.removed.set_exception(error)
-        self.remove()
+        self._on_data()
 
     def eof_received(self) -> bool | None:
-        self.remove()
         return self._inner.eof_received()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.remove()
+        self._on_loss()
         self._inner.connection_lost(exc)
 
     def pause_writing(self) -> None:

@@ -2,8 +2,7 @@
 
 import sqlite3
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -37,7 +36,12 @@ class Row(Struct):
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
     cost: str | None = None
+    estimated_cost: str | None = None  # What a spend limit was charged for usage that was never reported.
     attempts: list[Json] = []
+
+    def count(self, usage: Usage) -> None:
+        for name, tokens in zip(COUNTS, usage, strict=True):
+            setattr(self, name, tokens)
 
     def elapsed_ms(self) -> float:
         return round((time.time() - self.time) * 1000, 1)
@@ -45,28 +49,26 @@ class Row(Struct):
 
 _COLUMNS = Row.__struct_fields__
 _INSERT = f"INSERT INTO requests ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
+# Added in the file, since a gateway that is draining may share it with its successor.
+_CHARGE = (
+    "INSERT INTO spend VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET total = exact_add(total, excluded.total)"
+)
 
 
 class Ledger:
     def __init__(self, store: Store, logged: bool) -> None:
         self._store = store
         self._logged = logged
-        totals = store.database.execute("SELECT key, total FROM spend")
-        self.spent = defaultdict(Decimal, {key: Decimal(total) for key, total in totals})
 
-    def book(self, row: Row, usage: Usage, price: Price | None) -> None:
+    def spent(self, key: str) -> Decimal:
+        found = self._store.database.execute("SELECT total FROM spend WHERE key = ?", (key,)).fetchone()
+        return Decimal(found[0] if found else 0)
+
+    def book(self, row: Row, costs: Sequence[Decimal] = (), estimates: Sequence[Decimal] = ()) -> None:
         row.duration_ms = row.elapsed_ms()
-        (
-            row.input_tokens,
-            row.cached_tokens,
-            row.cache_write_tokens,
-            row.output_tokens,
-            row.reasoning_tokens,
-        ) = usage
-        if price and (amount := cost(usage, price)) is not None:
-            row.cost = f"{amount.normalize():f}"
-            self.spent[row.key] += amount
-            self._store.write("REPLACE INTO spend VALUES (?, ?)", (row.key, str(self.spent[row.key])))
+        row.cost, row.estimated_cost = _exact_sum(costs), _exact_sum(estimates)
+        if charge := sum([*costs, *estimates]):
+            self._store.write(_CHARGE, (row.key, str(charge)))
         self._store.write(_INSERT, (*astuple(row)[:-1], dumps(row.attempts).decode()))
         if self._logged:
             log.write("request", **asdict(row))
@@ -102,23 +104,20 @@ def rows(database: sqlite3.Connection) -> Iterator[Json]:
 
 def totals(database: sqlite3.Connection, by: list[str]) -> list[Json]:
     """Sums by any of `key`, `model` and `day` (UTC). A sum to which no row gave a figure is None."""
-    database.create_aggregate("exact_sum", 1, _ExactSum)  # type: ignore[arg-type]
     columns = {"day": "date(time, 'unixepoch')", "key": "key", "model": "model"}
     groups = ", ".join(columns[name] for name in by)
     sums = ", ".join(f"sum({name})" for name in COUNTS)
+    database.create_function(
+        "exact_sum", 1, lambda text: text and _exact_sum([*map(Decimal, text.split(","))])
+    )
     found = database.execute(
         f"SELECT {groups}, count(*), sum(input_tokens IS NULL AND outcome != 'refused'), {sums}, "
-        f"exact_sum(cost) FROM requests GROUP BY {groups} ORDER BY {groups}"
+        "exact_sum(group_concat(cost)), exact_sum(group_concat(estimated_cost)) "
+        f"FROM requests GROUP BY {groups} ORDER BY {groups}"
     )
-    return [dict(zip([*by, "requests", "unknown_usage", *COUNTS, "cost"], row, strict=True)) for row in found]
+    names = [*by, "requests", "unknown_usage", *COUNTS, "cost", "estimated_cost"]
+    return [dict(zip(names, row, strict=True)) for row in found]
 
 
-class _ExactSum:
-    total: Decimal | None = None
-
-    def step(self, cost: str | None) -> None:
-        if cost is not None:
-            self.total = (self.total or 0) + Decimal(cost)
-
-    def finalize(self) -> str | None:
-        return None if self.total is None else f"{self.total.normalize():f}"
+def _exact_sum(amounts: Sequence[Decimal]) -> str | None:
+    return f"{sum(amounts, Decimal()).normalize():f}" if amounts else None

@@ -1,17 +1,19 @@
 """One channel's part in a request: from asking its breaker to letting go of its connection."""
 
 import time
+from decimal import Decimal
 
-from hopspec_gateway.answer import Answer, not_a_reply, receive
+from hopspec_gateway.answer import Answer, receive
+from hopspec_gateway.budget import Hold
 from hopspec_gateway.call import Sink
 from hopspec_gateway.carriers.base import Attempt
 from hopspec_gateway.carriers.native import Native
 from hopspec_gateway.carriers.websocket import warm_up
 from hopspec_gateway.errors import CannotCarry, UpstreamFailure
-from hopspec_gateway.ledger import label
+from hopspec_gateway.ledger import cost, label
 from hopspec_gateway.protocols.base import Usage
 from hopspec_gateway.protocols.responses import usage_of
-from hopspec_gateway.reply import Reply, parse_object
+from hopspec_gateway.reply import Reply, not_a_reply, parse_object
 
 _NATIVE = Native()
 _MOST_OMITTED = 20
@@ -28,6 +30,20 @@ class Leg:
     @property
     def usage(self) -> Usage:
         return self._answer.meter.usage if self._answer else self._spent
+
+    def cost(self) -> Decimal | None:
+        price = self.attempt.target.member.price
+        return cost(self.usage, price) if price else None
+
+    def estimate(self, hold: Hold) -> Decimal | None:
+        """For work that the upstream did, or may have done, and gave no full account of."""
+        meter, price = self._answer.meter if self._answer else None, self.attempt.target.member.price
+        outcome = self.attempt.record["outcome"]
+        if not price or (outcome in ("completed", "incomplete") and self.cost() is not None):
+            return None
+        if outcome in ("failed", "refused") and not (meter and meter.has_output):
+            return None
+        return hold.unreported(self.usage, meter, price)
 
     async def open(self, last: bool) -> Answer:
         """Ask the upstream, and read until its answer can be judged. The client is sent nothing.
@@ -64,7 +80,7 @@ class Leg:
             return
         record["outcome"] = answer.meter.outcome
         if code := answer.error_code:
-            record["error"] = label(code)
+            record["error"] = label(route.secrets.redact(code.encode(errors="replace")).decode())
         if answer.channel_failed:
             wait = answer.asked_wait
             error = parse_object(answer.body) if wait else None

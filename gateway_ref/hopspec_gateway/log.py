@@ -5,6 +5,7 @@ import logging
 import sys
 import time
 import traceback
+from contextlib import suppress
 
 from hopspec_wire.jsontext import dumps
 
@@ -21,8 +22,9 @@ def write(event: str, **fields: object) -> None:
 def flush() -> None:
     lines = b"\n".join([*_pending, b""])
     _pending.clear()
-    sys.stderr.write(lines.decode())
-    sys.stderr.flush()
+    with suppress(OSError):  # A full disk or a closed pipe is no reason to stop serving.
+        sys.stderr.write(lines.decode())
+        sys.stderr.flush()
 
 
 def crash(error: BaseException) -> None:
@@ -35,5 +37,6 @@ class LibraryHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         cause = record.exc_info[0].__name__ if record.exc_info and record.exc_info[0] else None
-        line = {"event": "library", "time": record.created, "message": record.getMessage(), "type": cause}
-        print(dumps(line).decode(), file=sys.stderr)
+        message = record.getMessage().partition("\n")[0]  # asyncio adds the objects concerned below it.
+        with suppress(RuntimeError):  # The event loop has closed.
+            write("library", message=message, type=cause)

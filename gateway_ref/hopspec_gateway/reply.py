@@ -8,6 +8,7 @@ from hopspec_gateway.errors import UpstreamFailure
 from hopspec_wire.jsontext import Json, dumps, loads
 
 MAX_HELD_BYTES = 128 << 20  # For one event, and for a reply that is not streamed.
+MAX_PREAMBLE_BYTES = 1 << 20  # For the blanks, comments and notices that come before a reply.
 
 Headers = CIMultiDict[str]
 GivenHeaders = Mapping[str, str] | Iterable[tuple[str, str]]
@@ -49,10 +50,12 @@ class Reply:
 
     async def first(self) -> bytes:
         """The body's start, up to a byte that shows what it is."""
-        start = await self.read()
-        while start.isspace() and (more := await self.read()):
-            check_held(len(start := start + more))
-        return start
+        start = bytearray()
+        while (chunk := await self.read()).isspace():
+            start += chunk
+            if len(start) > MAX_PREAMBLE_BYTES:
+                raise not_a_reply()
+        return bytes(start) + chunk
 
     async def whole(self, start: bytes = b"") -> bytes:
         chunks, size = [start], len(start)
@@ -88,3 +91,9 @@ def check_held(size: int) -> None:
 
 def cut_short() -> UpstreamFailure:
     return UpstreamFailure("upstream_disconnected", "The upstream stopped before its reply was complete.")
+
+
+def not_a_reply() -> UpstreamFailure:
+    return UpstreamFailure(
+        "upstream_invalid_reply", "The upstream answered 200 with neither JSON nor events."
+    )

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import resource
 import signal
 from collections import Counter
@@ -14,7 +15,7 @@ from hopspec_gateway import log
 from hopspec_gateway.clients import http, models, websocket
 from hopspec_gateway.clients.transcript import Transcripts
 from hopspec_gateway.config import Config
-from hopspec_gateway.errors import Refusal, shutting_down
+from hopspec_gateway.errors import Refusal, internal_error, ledger_unavailable, shutting_down
 from hopspec_gateway.exchange import refuse
 from hopspec_gateway.gateway import Gateway
 from hopspec_gateway.ledger import label
@@ -33,6 +34,36 @@ ENDPOINTS: dict[str, type[Meter]] = {
 }
 
 
+class _Listener(web.Server):
+    def __call__(self) -> web.RequestHandler:
+        return _Connection(
+            self,
+            loop=asyncio.get_running_loop(),
+            auto_decompress=False,
+            access_log=None,  # type: ignore[arg-type]
+            max_line_size=1 << 16,
+            max_field_size=1 << 16,
+        )
+
+
+class _Connection(web.RequestHandler):
+    def handle_error(
+        self,
+        request: web.BaseRequest,
+        status: int = 500,
+        exc: BaseException | None = None,
+        message: str | None = None,
+    ) -> web.StreamResponse:
+        """aiohttp's own answer to a malformed request quotes the line, which may hold a key."""
+        cause = re.match(r"[\w -]*", message or "")
+        refusal = Refusal(status, "invalid_http", f"The request is not valid HTTP. {cause and cause[0]}.")
+        body = dumps((refusal if status < 500 else internal_error()).body())
+        response = super().handle_error(request, status, exc)
+        assert isinstance(response, web.Response)
+        response.body, response.content_type = body, "application/json"
+        return response
+
+
 class Server:
     def __init__(self, config: Config) -> None:
         self._address = config.address
@@ -42,14 +73,8 @@ class Server:
 
     async def start(self) -> int:
         """Listen, and return the port."""
-        server = web.Server(
-            self._handle,
-            handler_cancellation=True,  # A client that leaves takes its upstream request with it.
-            auto_decompress=False,
-            access_log=None,
-            max_line_size=1 << 16,
-            max_field_size=1 << 16,
-        )
+        # With this, a client that leaves takes its upstream request with it.
+        server = _Listener(self._handle, handler_cancellation=True)
         self._runner = web.ServerRunner(server, shutdown_timeout=1)
         await self._runner.setup()
         await self.gateway.start()
@@ -70,11 +95,16 @@ class Server:
         self.gateway.draining.set()
         if self.requests:
             await asyncio.wait(self.requests, timeout=self.gateway.config.drain_seconds)
-        self.gateway.out_of_time = True
-        for request in self.requests:
-            request.cancel()
+        self.cut_off()
         await self._runner.cleanup()
         await self.gateway.stop()
+
+    def cut_off(self) -> None:
+        """End each running request in an error, and book it."""
+        if not self.gateway.out_of_time:
+            self.gateway.out_of_time = True
+            for request in self.requests:
+                request.cancel()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         endpoint = request.path.removeprefix("/v1").strip("/")
@@ -106,10 +136,14 @@ class Server:
     def _look_up(self, request: web.BaseRequest, endpoint: str) -> Json:
         if request.method in ("GET", "HEAD"):
             if endpoint == "health":
+                if self.gateway.store.failing_since:
+                    raise ledger_unavailable()
                 states = Counter(route.breaker.state for route in self.gateway.routes.values())
                 return {"status": "ok", "breakers": states}
             if endpoint == "models":
                 return models.listing(self.gateway, request)
+            if endpoint.startswith("models/"):
+                return models.entry(self.gateway, request, endpoint.removeprefix("models/"))
         if endpoint in ENDPOINTS:
             raise Refusal(405, "method_not_allowed", "Use POST.", headers={"Allow": "POST"})
         raise Refusal(404, "unknown_url", f"There is no route {request.method} {label(request.path)}.")
@@ -126,12 +160,18 @@ def _make_room() -> None:
 
 
 async def serve(config: Config) -> None:
-    """Serve until SIGTERM or SIGINT. Raises ValueError if it cannot start."""
+    """Serve until SIGTERM or SIGINT, and drain until a second one. Raises ValueError if it cannot start."""
     _make_room()
     stopping = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     server = Server(config)
+
+    def on_signal() -> None:
+        if stopping.is_set():
+            server.cut_off()
+        stopping.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
     log.write("listening", host=config.address[0], port=await server.start())
     log.flush()
     logging.basicConfig(handlers=[log.LibraryHandler()])

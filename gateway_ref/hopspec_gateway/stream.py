@@ -8,7 +8,7 @@ from contextlib import suppress
 from hopspec_gateway.errors import Refusal
 from hopspec_gateway.headers import Secrets
 from hopspec_gateway.protocols.base import Meter
-from hopspec_gateway.reply import Reply, check_held, cut_short
+from hopspec_gateway.reply import MAX_PREAMBLE_BYTES, Reply, check_held, cut_short, not_a_reply
 from hopspec_wire import sse
 
 LINGER_SECONDS = 1  # For what follows the terminal event, since some upstreams never close.
@@ -41,7 +41,8 @@ class Stream:
             if self.held and time.monotonic() - started > keepalive:
                 return
             self.held += await self.read()
-            check_held(len(self.held))
+            if len(self.held) > MAX_PREAMBLE_BYTES and not meter.begun:
+                raise not_a_reply()
         deadline = time.monotonic() + hold
         while not (meter.has_output or meter.outcome) and (left := deadline - time.monotonic()) > 0:
             self._reading = asyncio.create_task(self._read())  # Cancelling a read would end the stream.
@@ -79,9 +80,16 @@ class Stream:
 
     async def _read(self, offer: Offer | None = None) -> bytes:
         meter = self.meter
+
+        def passed_on(chunk: bytes) -> bool:
+            if not (offer and meter.skims(chunk) and offer(chunk)):
+                return False
+            meter.skimmed(chunk)
+            return True
+
         try:
             if offer and meter.has_output and not (self._framer.held or self._early_done or meter.saw_error):
-                chunk = await self._reply.read_past(lambda chunk: meter.skims(chunk) and offer(chunk))
+                chunk = await self._reply.read_past(passed_on)
             else:
                 chunk = await self._reply.read()
             return self._accept(chunk) if chunk else self._end(cut_short())
@@ -119,6 +127,7 @@ class Stream:
         if last.json() is not None or last.data == sse.DONE:
             frames = self._accept(b"\n" if unclosed.endswith(b"\n") or sse.is_closed(unclosed) else b"\n\n")
         if not self.meter.outcome:
-            self.cause = cause
+            self.cause = cause.with_traceback(None)
+            self._framer.held.clear()
             frames += self._secrets.redact(self.meter.closing(cause))
         return frames + self._early_done

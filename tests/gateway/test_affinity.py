@@ -3,7 +3,7 @@ import pytest
 from hopspec_gateway import affinity
 from hopspec_mock import Reply
 from hopspec_wire import items
-from tests.gateway.rig import OTHER_KEY
+from tests.gateway.rig import KEY, OTHER_KEY
 
 HELLO = items.input_message("hello")
 THINKING = {"store": False, "reasoning": {"effort": "low"}, "include": ["reasoning.encrypted_content"]}
@@ -59,6 +59,7 @@ async def test_a_compaction_goes_to_its_issuer_or_nowhere(rig):
     [
         lambda response: {"previous_response_id": response["id"]},
         lambda response: {"input": [{"type": "item_reference", "id": response["output"][0]["id"]}]},
+        lambda response: {"input": [{"id": response["output"][0]["id"]}]},
         lambda response: {"tools": [{"type": "code_interpreter", "container": "cntr_1"}]},
     ],
 )
@@ -72,15 +73,36 @@ async def test_stored_state_returns_to_its_issuer_and_only_for_its_owner(rig, re
     assert ((await rig.post(model="reversed", **fields)).status, rig.calls) == (200, (2, 0))
 
 
+async def test_no_spelling_of_another_key_s_state_gets_past(rig):
+    rig.a.script(Reply({"type": "reasoning", "id": "rs_1", "summary": []}))
+    id = (await rig.post()).json["id"].encode()
+    for fields in (
+        b'"previous_response_id": "%b "' % id,
+        b'"input": [{"type": "item\\u005freference", "\\u0069d": "rs_1"}]',
+        b'"input": [{"type": "reasoning", "id": "rs_1", "summary": []}]',
+        b'"input": ["\\ud83d", {"id": "rs_1"}]',
+    ):
+        got = await rig.post(key=OTHER_KEY, raw=b'{"model": "alias", %b}' % fields)
+        assert got.error["code"].endswith("not_found")
+    assert rig.calls == (1, 0)
+
+
+async def test_a_sole_key_may_continue_a_response_from_elsewhere(rig):
+    await rig.start(keys=[{"name": "one", "key": KEY}])
+    rig.a.script(Reply("hi"))
+    assert (await rig.post(previous_response_id="resp_elsewhere")).status == 200
+
+
 async def test_old_records_are_pruned(rig, monkeypatch):
     await rig.post()
     gateway = rig.server.gateway
 
-    def left_after_pruning():
+    async def left_after_pruning():
         for part in range(256):
             gateway.affinity.prune(part)
+        await gateway.store.committed()
         return gateway.store.database.execute("SELECT count(*) FROM issued").fetchone()[0]
 
-    assert left_after_pruning() > 0
+    assert await left_after_pruning() > 0
     monkeypatch.setattr(affinity, "RETENTION_SECONDS", -1)
-    assert left_after_pruning() == 0
+    assert await left_after_pruning() == 0

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hopspec_gateway.body import Body
+from hopspec_gateway.bounds import MAX_DEPTH, MAX_VALUES
 from hopspec_gateway.errors import Refusal
 
 NAMES = st.sampled_from(["a", "b", "model", 'q"', "é", "\ud83d"])
@@ -79,3 +80,49 @@ def test_a_long_body_is_checked_for_utf_8_throughout():
     assert Body(b'{"x":"%b"}' % text).text("x") == "世界" * 30_000
     with pytest.raises(Refusal):
         Body(b'{"x":"%b"}' % text[:-1])
+
+
+@pytest.mark.parametrize(
+    ("template", "levels"),
+    [
+        (b'{"x":%b}', 1),
+        (b'{"x":%b,"x":1}', 1),
+        (b'{"input":[{"content":%b}]}', 3),
+        (b'{"input":[{"a":"\\ud83d"},"]]]\\"]]",%b]}', 2),
+        (b'{"input":[{"content":["%b",%%b]}]}' % (b"[" * 999), 4),
+        (b'{"pad":"%b","x":%%b}' % (b"[" * 2 * MAX_VALUES), 1),
+    ],
+    ids=range(6),
+)
+def test_the_nesting_limit_is_exact(template, levels):
+    room = MAX_DEPTH - levels
+    Body(template % (b"[" * room + b"]" * room))
+    with pytest.raises(Refusal, match=f"more than {MAX_DEPTH} levels"):
+        Body(template % (b"[" * (room + 1) + b"]" * (room + 1)))
+
+
+def test_a_flood_of_values_is_refused_unparsed():
+    with pytest.raises(Refusal, match="values"):
+        Body(b'{"x":[%b[]]}' % (b"[]," * MAX_VALUES))
+
+
+PIECES = [b"", b" ", *rb"""" \ , { } [ ] : 1 \ud83d "model":"b", "x":1,""".split(), b"\xff"]
+
+
+@settings(derandomize=True, max_examples=500, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 70), st.integers(0, 2), st.sampled_from(PIECES)), max_size=3))
+def test_a_damaged_body_is_refused_or_spliced_as_a_plain_parser_reads_it(damage):
+    raw = b'{"x":12,"input":[{"model":"\\"model\\":"}],"model":"a","y":{"z":[1,2]}}'
+    for at, length, piece in damage:
+        raw = raw[:at] + piece + raw[at + length :]
+    try:
+        pairs = json.loads(raw.decode(), object_pairs_hook=tuple)
+    except ValueError:
+        pairs = None
+    names = [name for name, _ in pairs] if isinstance(pairs, tuple) else None
+    if names is None or names.count("model") > 1:
+        with pytest.raises(Refusal):
+            Body(raw)
+    elif "model" in names:
+        spliced = json.loads(Body(raw).edited({"model": b'"real"'}), object_pairs_hook=tuple)
+        assert spliced == tuple((name, "real" if name == "model" else value) for name, value in pairs)

@@ -131,6 +131,20 @@ async def test_sigterm_drains(rig, tmp_path, seconds, ending):
     assert [row["outcome"] for row in rows(tmp_path)] == [ending]
 
 
+async def test_a_second_signal_ends_the_drain(rig, tmp_path):
+    rig.a.script(Reply("one two").stall(5))
+    async with (
+        serving(rig, tmp_path, settings="drain_seconds = 1000\n") as gateway,
+        rig.open(model="coder", stream=True) as reply,
+    ):
+        gateway.terminate()
+        await logged(gateway, "draining")
+        gateway.terminate()
+        assert b"event: response.failed" in await reply.read()
+        assert await gateway.wait() == 0
+    assert [row["error"] for row in rows(tmp_path)] == ["shutting_down"]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -152,6 +166,11 @@ async def test_sigterm_drains(rig, tmp_path, seconds, ending):
         ("127.0.0.1:8080", "127.0.0.1:8080", "`listen`: cannot listen"),
         ("listen = ", 'state_dir = "gateway.toml"\nlisten = ', "`state_dir`"),
         ("listen = ", "listen ", "line 1"),
+        ('"UPSTREAM_KEY"', '"sk-secret"', "`key_env` takes the name"),
+        ('"UPSTREAM_KEY"', '"gsk_secret"', "`channels[0].key_env`"),
+        ("127.0.0.1:9000", "a..b", "`base_url`"),
+        ("native_passthrough = true", 'headers = { "Authorization: Bearer secret" = "" }', "`headers`"),
+        ("native_passthrough = true", 'headers = { Content-Length = "1" }', "`headers`"),
     ],
 )
 def test_a_wrong_configuration_is_refused_by_name(tmp_path, old, new, message):
@@ -162,3 +181,4 @@ def test_a_wrong_configuration_is_refused_by_name(tmp_path, old, new, message):
         result = CliRunner().invoke(main, ["serve", "--config", str(path)], env=env)
     assert result.exit_code == 2
     assert message in result.output
+    assert not re.search("[-_ ]secret[ ']", result.output.replace("The secret", ""))

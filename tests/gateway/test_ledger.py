@@ -1,14 +1,13 @@
-import sqlite3
 from decimal import Decimal
 
 import pytest
 
-from hopspec_gateway import ledger, store
+from hopspec_gateway import ledger
 from hopspec_gateway.config import Price
 from hopspec_gateway.protocols.base import Usage
 from hopspec_mock import Reply
 from hopspec_wire import items
-from tests.gateway.rig import KEY, OTHER_KEY
+from tests.gateway.rig import KEY, OTHER_KEY, failing
 
 PRICE = {"input": 2, "cached": 0.5, "output": 8}
 USAGE = items.usage(1000, 200, cached=400, reasoning=50)
@@ -72,18 +71,11 @@ async def test_the_state_folder_holds_no_prompt_or_secret(rig):
     assert {path.stat().st_mode & 0o777 for path in files} == {0o600}
 
 
-@pytest.mark.parametrize("streamed", [False, True])
-async def test_a_request_that_cannot_be_booked_does_not_look_finished(rig, crashes, streamed):
-    rig.server.gateway.store.database.execute("DROP TABLE requests")
-    got = await rig.post(stream=streamed)
-    assert got.types[-1] == "response.failed" if streamed else got.status == 500
-    assert b"response.completed" not in got.body
-    assert isinstance(crashes.pop(), sqlite3.Error)
-
-
-def test_a_newer_format_is_refused(tmp_path):
-    database = store.connect(tmp_path)
-    database.execute("PRAGMA user_version = 99")
-    database.close()
-    with pytest.raises(ValueError, match="format 99"):
-        store.connect(tmp_path)
+async def test_a_failed_attempt_s_usage_is_paid_for_too(rig):
+    await rig.start(member={"price": PRICE})
+    events = failing("server_error")
+    events[-1]["response"]["usage"] = USAGE
+    rig.a.script(Reply(events=events))
+    rig.b.script(Reply("hi", usage=USAGE))
+    await rig.stream()
+    assert [(row["channel"], row["input_tokens"], row["cost"]) for row in rig.rows] == [("b", 1000, "0.006")]

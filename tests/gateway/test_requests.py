@@ -96,6 +96,11 @@ async def _pieces(text):
     yield text.encode()
 
 
+async def test_one_model_can_be_looked_up(rig):
+    assert (await rig.get("models/alias")).json == (await rig.get("models")).json["data"][0]
+    assert (await rig.get("models/nothing")).error["code"] == "model_not_found"
+
+
 async def test_models_come_in_the_shape_of_the_client(rig):
     await rig.start(key={"models": ["alias"]}, group={"codex": {"context_window": 1000}})
     assert [model["id"] for model in (await rig.get("models")).json["data"]] == ["alias"]

@@ -6,6 +6,7 @@ from typing import Any
 
 CODINGS = ("identity", "gzip", "deflate", "zstd")
 _WBITS = {"gzip": 31, "deflate": 15}
+_MOST_COPIED = 1 << 29  # The end of each member copies all that follows it.
 
 
 class CodingError(ValueError):
@@ -52,7 +53,7 @@ class Decompressor:
             return self._bounded(chunk)
         zstd = _zstd() if self.coding == "zstd" else None
         invalid = zstd.ZstdError if zstd else zlib.error
-        out = bytearray()
+        out, copied = bytearray(), 0
         while chunk:  # gzip and zstd both allow several members in one body.
             if self._member is None:
                 self._member = zstd.ZstdDecompressor() if zstd else zlib.decompressobj(_WBITS[self.coding])
@@ -63,6 +64,8 @@ class Decompressor:
             if len(out) > self._limit or not self._member.eof:
                 break
             chunk, self._member = self._member.unused_data, None
+            if (copied := copied + len(chunk)) > _MOST_COPIED:
+                raise CodingError(f"the {self.coding} body has too many members")
         return self._bounded(bytes(out))
 
     def _bounded(self, data: bytes) -> bytes:

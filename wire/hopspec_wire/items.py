@@ -16,6 +16,7 @@ ID_PREFIXES = {
     "web_search_call": "ws",
     "compaction": "cmp",
 }
+_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
 def new_id(prefix: str) -> str:
@@ -90,6 +91,11 @@ def error(
 ) -> Json:
     """The body of an HTTP error."""
     return {"error": {"message": message, "type": type, "param": param, "code": code}}
+
+
+def error_type(status: int) -> str:
+    """The `type` of an HTTP error that has none of its own."""
+    return "server_error" if status >= 500 else _ERROR_TYPES.get(status, "invalid_request_error")
 
 
 def input_items(request: Json) -> list[Json]:

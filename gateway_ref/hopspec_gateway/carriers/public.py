@@ -4,11 +4,12 @@ What has no meaning for the model is left out. Anything else that is not public 
 an upstream that ignores it answers 200 with the wrong thing.
 """
 
-from hopspec_gateway.body import Body, array
+from hopspec_gateway.body import Body, array, text_in
 from hopspec_gateway.carriers.base import Attempt, Carrier
 from hopspec_gateway.errors import CannotCarry
 from hopspec_gateway.headers import words
-from hopspec_gateway.reply import Reply, parse_object
+from hopspec_gateway.ledger import label
+from hopspec_gateway.reply import Reply
 
 _FIELDS = words(
     "background context_management conversation include input instructions max_output_tokens max_tool_calls "
@@ -45,16 +46,15 @@ def _public_form(body: Body) -> Body:
         if name not in _FIELDS and name != _TELEMETRY:
             raise CannotCarry(name, f"the public API does not define it, so {NEEDS_NATIVE}")
     changes: dict[str, bytes | None] = {_TELEMETRY: None} if _TELEMETRY in body else {}
-    given = body.elements("input")
-    public = [_public_item(position, raw) for position, raw in enumerate(given)]
-    if public != given:
-        changes["input"] = array(public)
+    items = body.objects("input")
+    for position, item in enumerate(items):
+        if (kind := text_in(item, "type") or "message") not in _ITEMS:
+            raise CannotCarry(f"input[{position}]", f"it is a `{label(kind)}` item, and {NEEDS_NATIVE}")
+    if any(_ITEM_TELEMETRY in item for item in items):
+        changes["input"] = array(
+            [
+                Body(raw).edited({_ITEM_TELEMETRY: None}) if _ITEM_TELEMETRY in item else raw
+                for item, raw in zip(items, body.elements("input"), strict=True)
+            ]
+        )
     return Body(body.edited(changes)) if changes else body
-
-
-def _public_item(position: int, raw: bytes) -> bytes:
-    item = parse_object(raw) or {}
-    kind = item.get("type") or "message"
-    if not isinstance(kind, str) or kind not in _ITEMS:
-        raise CannotCarry(f"input[{position}]", f"it is a `{kind}` item, and {NEEDS_NATIVE}")
-    return Body(raw).edited({_ITEM_TELEMETRY: None}) if _ITEM_TELEMETRY in item else raw

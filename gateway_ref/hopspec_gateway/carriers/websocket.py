@@ -16,7 +16,7 @@ from hopspec_gateway.carriers.base import Attempt, Carrier
 from hopspec_gateway.errors import UpstreamFailure
 from hopspec_gateway.http_reply import failure
 from hopspec_gateway.protocols.base import count, error_of
-from hopspec_gateway.reply import Reply, check_held, cut_short, parse_object
+from hopspec_gateway.reply import MAX_PREAMBLE_BYTES, Reply, cut_short, not_a_reply, parse_object
 from hopspec_gateway.upstream import Declined
 from hopspec_wire import events, items
 from hopspec_wire.jsontext import Json
@@ -174,7 +174,8 @@ async def _start(attempt: Attempt, link: Link, frame: Body) -> Reply:
     except OSError as error:
         raise failure(error) from error
     while (event := await reply.pull(patience)).get("type") in _BEFORE_THE_TURN:
-        pass
+        if reply.held > MAX_PREAMBLE_BYTES:
+            raise not_a_reply()
     status = count(event, "status") or count(event, "status_code") or 0
     if event.get("type") != "error" or not 400 <= status < 600:
         return reply
@@ -199,11 +200,14 @@ class _Turn(Reply):
     def exhausted(self) -> bool:
         return self._ending is not None and not self._frames
 
+    @property
+    def held(self) -> int:
+        return len(self._frames)
+
     async def pull(self, patience: float) -> Json:
         if self._link is None:
             raise cut_short()
         event, frame = await self._link.receive(patience)
-        check_held(len(self._frames))
         self._frames += frame
         event["type"] = str(event.get("type"))
         if event["type"] in events.TERMINAL or event["type"] == "error":

@@ -18,17 +18,26 @@ def listing(gateway: Gateway, request: web.BaseRequest) -> Json:
     if "client_version" in request.query:  # Codex, which takes the public shape for an empty catalogue.
         return {"models": [_codex_entry(group, rank) for rank, group in enumerate(groups)]}
     names = [group.model for group in groups]
-    if "anthropic-version" in request.headers or "authorization" not in request.headers:
-        data = [
-            {"type": "model", "id": name, "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
-            for name in names
-        ]
+    data = [_public_entry(request, name) for name in names]
+    if _from_anthropic_client(request):
         first, last = (names[0], names[-1]) if names else (None, None)
         return {"data": data, "has_more": False, "first_id": first, "last_id": last}
-    return {
-        "object": "list",
-        "data": [{"id": name, "object": "model", "created": 0, "owned_by": "hopspec"} for name in names],
-    }
+    return {"object": "list", "data": data}
+
+
+def entry(gateway: Gateway, request: web.BaseRequest, model: str) -> Json:
+    gateway.admission.admit(gateway.admission.identify(request.headers), model)
+    return _public_entry(request, model)
+
+
+def _from_anthropic_client(request: web.BaseRequest) -> bool:
+    return "anthropic-version" in request.headers or "authorization" not in request.headers
+
+
+def _public_entry(request: web.BaseRequest, name: str) -> Json:
+    if _from_anthropic_client(request):
+        return {"type": "model", "id": name, "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+    return {"id": name, "object": "model", "created": 0, "owned_by": "hopspec"}
 
 
 def _codex_entry(group: Group, rank: int) -> Json:

@@ -10,7 +10,7 @@ from hopspec_gateway.headers import TURN_STATE
 from hopspec_gateway.keepalive import Keepalive
 from hopspec_gateway.protocols.base import error_of
 from hopspec_gateway.protocols.responses import KEEPALIVE
-from hopspec_gateway.reply import Headers, parse_object
+from hopspec_gateway.reply import MAX_HELD_BYTES, Headers, parse_object
 from hopspec_wire import events, sse
 from hopspec_wire.jsontext import Json, dumps
 
@@ -33,6 +33,7 @@ class SocketSink:
         self._alive: Keepalive | None = None
         self._metadata: Json | None = None
         self._done: list[Json] = []
+        self._done_bytes = 0
         self._ended = False
 
     @contextmanager
@@ -59,20 +60,22 @@ class SocketSink:
                 if self._metadata and kind != "response.created":
                     metadata, self._metadata = self._metadata, None
                     await self._send(dumps(metadata))
-                self._observe(kind, event)
+                self._observe(kind, event, len(frame.data))
                 await self._send(frame.data, last=kind in events.TERMINAL)
 
     async def end(self, frames: bytes) -> None:
         await self.write(frames)
 
-    def _observe(self, kind: str, event: Json) -> None:
+    def _observe(self, kind: str, event: Json, size: int) -> None:
         """The terminal event repeats the items, not always alike. Like Codex, go by `output_item.done`."""
         item, response = event.get("item"), event.get("response")
         if kind == "response.output_item.done" and isinstance(item, dict):
-            self._done.append(item)
+            self._done_bytes += size
+            if self._done_bytes <= MAX_HELD_BYTES:
+                self._done.append(item)
         elif kind in ("response.completed", "response.incomplete") and isinstance(response, dict):
             id, output = response.get("id"), response.get("output")
-            if isinstance(id, str):
+            if isinstance(id, str) and self._done_bytes <= MAX_HELD_BYTES:
                 listed = (
                     [item for item in output if isinstance(item, dict)] if isinstance(output, list) else []
                 )

@@ -80,7 +80,8 @@ class Connection:
         with sink.kept_alive(pool.keepalive if pool else 60):
             await Exchange(self._gateway, call, sink).run()
         if sink.finished:
-            self._transcripts.keep(self, call.body, *sink.finished)
+            with suppress(Refusal):  # With too many items it is forgotten, as with too many bytes.
+                self._transcripts.keep(self, call.body, *sink.finished)
         elif call.socket and call.socket.frame.get("previous_response_id"):
             self._transcripts.forget(self)  # As Open Responses asks: a failed continuation evicts its base.
 

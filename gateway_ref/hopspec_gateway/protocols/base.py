@@ -10,6 +10,7 @@ from hopspec_wire import sse
 from hopspec_wire.jsontext import Json
 
 _EVENT_ENDS = (b"}\n\n", b"}\r\n\r\n")
+_REPEAT = re.compile(rb'\.(?:done|completed|incomplete|failed)"')
 _FAILURES = ("error", "response.failed")
 
 
@@ -44,6 +45,7 @@ class Meter:
         self.error: Json | None = None
         self.saw_error = False  # Somewhere in the stream, whatever its end.
         self.usage = Usage()
+        self.output_events = self.output_bytes = 0  # To estimate from, should no usage arrive.
         self.issued: list[tuple[str, str]] = []  # State that only this upstream can take back, by kind.
 
     def observe(self, event: Json) -> None:
@@ -68,20 +70,33 @@ class Meter:
         """Whether a chunk is a few whole events, with nothing in them for `feed` to find."""
         return len(chunk) < 4096 and chunk.endswith(_EVENT_ENDS) and not self._marked.search(chunk)
 
+    def skimmed(self, chunk: bytes) -> None:
+        """Such a chunk went to the client without `feed`."""
+        self._measure(chunk, 0)
+
     def feed(self, block: bytes) -> bytes:
         """Observe whole frames, and return them as the client should get them."""
-        start = 0
+        start = output_start = 0
         if not self.has_output:
             for raw in _each_frame(block):
                 self._observe_frame(raw.removeprefix(sse.BOM))
                 start += len(raw)
                 if self.has_output:
                     break
+                output_start = start
         found = [(at, mark) for mark in self.marks if (at := block.find(mark, start)) >= 0]
         if found:
             for raw in _marked_frames(block, start, found):
                 self._observe_frame(raw)
+        if not self.outcome or self.usage.output is None:
+            self._measure(block, output_start)
         return block
+
+    def _measure(self, block: bytes, start: int) -> None:
+        """Only deltas count. Responses repeats their text in each `.done` event and in the terminal one."""
+        repeat = _REPEAT.search(block, start)
+        self.output_events += block.count(b"data:", start)
+        self.output_bytes += (repeat.start() if repeat else len(block)) - start
 
     def _observe_frame(self, raw: bytes) -> None:
         data = sse.parse(raw).data

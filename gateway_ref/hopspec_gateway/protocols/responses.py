@@ -49,11 +49,10 @@ class Responses(Meter):
         self._numbered = b""  # The latest frames with a sequence number, parsed only if the stream is cut.
         self._saw_headers = False
 
-    def skims(self, chunk: bytes) -> bool:
-        plain = super().skims(chunk)
-        if plain and b"sequence_number" in chunk:
+    def skimmed(self, chunk: bytes) -> None:
+        super().skimmed(chunk)
+        if b"sequence_number" in chunk:
             self._numbered = chunk
-        return plain
 
     def feed(self, block: bytes) -> bytes:
         super().feed(block)

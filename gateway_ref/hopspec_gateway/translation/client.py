@@ -43,7 +43,7 @@ class Translated:
     def response(self, response: Json) -> Json:
         try:
             return self._codec.write_reply(response)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
             message = f"The upstream's reply cannot be translated: {error}"
             raise UpstreamFailure("upstream_invalid_reply", message) from None
 

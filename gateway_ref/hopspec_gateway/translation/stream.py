@@ -2,8 +2,14 @@
 
 from collections.abc import Callable
 
-from hopspec_gateway.answer import not_a_reply
-from hopspec_gateway.reply import MAX_HELD_BYTES, Reply, check_held, cut_short
+from hopspec_gateway.reply import (
+    MAX_HELD_BYTES,
+    MAX_PREAMBLE_BYTES,
+    Reply,
+    check_held,
+    cut_short,
+    not_a_reply,
+)
 from hopspec_wire import sse
 from hopspec_wire.jsontext import Json
 from hopspec_wire.pivot.assemble import Reader
@@ -34,6 +40,8 @@ class TranslatedStream(Reply):
                 return self._finish()
             self._due = self._translate(chunk)
             check_held(self._size)
+            if self._size > MAX_PREAMBLE_BYTES and not (self._begun or self._decoder.held):
+                raise not_a_reply()
         due, self._due = self._due, b""
         return due
 

@@ -78,7 +78,7 @@ class Reader(ABC):
         if data and not self.ended:
             try:
                 self._read_frame(data)
-            except (ValueError, msgspec.MsgspecError) as error:
+            except (ValueError, OverflowError, msgspec.MsgspecError) as error:
                 self._fail(f"the upstream sent a malformed event: {error}")
             return self._drain()
         return []
@@ -95,7 +95,7 @@ class Reader(ABC):
         """All the events for a reply that was not streamed."""
         try:
             self._read_whole(loads(body))
-        except (ValueError, msgspec.MsgspecError) as error:
+        except (ValueError, OverflowError, msgspec.MsgspecError) as error:
             self._fail(f"the upstream sent a malformed reply: {error}")
         return self.finish()
 

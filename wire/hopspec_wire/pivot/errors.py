@@ -21,8 +21,7 @@ def read_error(status: int, body: bytes) -> Json:
         value = loads(body)
     except ValueError:
         value = body.decode(errors="replace")
-    fallback = "server_error" if status >= 500 else "invalid_request_error"
-    return error_of(value or f"the upstream answered {status}", fallback)
+    return error_of(value or f"the upstream answered {status}", items.error_type(status))
 
 
 def error_of(value: object, fallback_type: str = "server_error") -> Json:
@@ -31,6 +30,8 @@ def error_of(value: object, fallback_type: str = "server_error") -> Json:
     found = value if isinstance(value, dict) else {}
     message = str(found.get("message") or value)[:MAX_MESSAGE]
     kind, code, param = (held if isinstance(held := found.get(name), str) else None for name in _NAMED)
+    if type(status := found.get("code")) is int and 400 <= status < 600:  # As OpenRouter and vLLM write it.
+        kind = "server_error" if status in (402, 408) else items.error_type(status)
     code = "context_length_exceeded" if _TOO_LONG.search(message) else code or _CODES.get(kind or "")
     return items.error(message, code, type=kind or fallback_type, param=param)
 

@@ -86,7 +86,7 @@ class Writer(ABC):
                 self._follow(event)
             except Untranslatable as error:
                 return self.fail(str(error))
-            except (AttributeError, KeyError, TypeError, ValueError):
+            except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
                 return self.fail(f"the upstream sent a malformed `{event.get('type')}` event")
         events, self._events = self._events, []
         return events
