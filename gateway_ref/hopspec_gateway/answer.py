@@ -79,6 +79,8 @@ async def receive(reply: Reply, attempt: Attempt) -> Answer:
     """Raises UpstreamFailure for what is no reply at all. A streamed answer has yet to be opened."""
     call, secrets = attempt.call, attempt.target.route.secrets
     answer = Answer(reply.status, secrets.for_client(reply.headers), call.protocol(call.model, attempt.model))
+    if call.key.spend_limit is not None:
+        answer.meter.delta_tokens = 0
     _read_headers(answer)
     if omitted := attempt.record.get("omitted"):
         answer.headers[OMITTED] = quote(",".join(omitted), safe="[].,", errors="replace")[:1000]
@@ -110,7 +112,6 @@ async def receive(reply: Reply, attempt: Attempt) -> Answer:
     if call.stream and call.endpoint == "responses":  # Codex takes plain JSON for a cut stream.
         return _as_stream(answer, Stream(reply, _unfolded(whole), answer.meter, secrets))
     answer.meter.observe_whole(whole)
-    answer.meter.output_bytes = len(body)
     answer.body = body
     _label(answer.headers, "application/json")
     return answer

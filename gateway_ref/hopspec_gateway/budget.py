@@ -8,21 +8,20 @@ import re
 from collections import defaultdict
 from decimal import Decimal
 
+from hopspec_gateway.answer import Answer
 from hopspec_gateway.body import Body
 from hopspec_gateway.call import Call
 from hopspec_gateway.config import Price
 from hopspec_gateway.errors import Refusal
 from hopspec_gateway.ledger import Ledger, cost
-from hopspec_gateway.protocols.base import Meter, Usage, count
+from hopspec_gateway.protocols.base import BYTES_A_TOKEN, Usage, count
 from hopspec_gateway.routing import Pool
 
-_BYTES_A_TOKEN = 4
-_BYTES_AROUND_A_DELTA = 200
 _TOKENS_AN_ATTACHMENT = 1500
 _LIKELY_OUTPUT = 4096
 _OUTPUT_LIMITS = ("max_output_tokens", "max_completion_tokens", "max_tokens")
 _ATTACHMENT = re.compile(
-    rb'(?:;base64,|"data": ?")[A-Za-z0-9+/]{%d,}' % (_TOKENS_AN_ATTACHMENT * _BYTES_A_TOKEN)
+    rb'(?:;base64,|"data": ?")[A-Za-z0-9+/]{%d,}' % (_TOKENS_AN_ATTACHMENT * BYTES_A_TOKEN)
 )
 
 
@@ -37,10 +36,10 @@ class Hold:
         likely = Usage(self._input, output=output)
         self.amount = max((price and cost(likely, price)) or Decimal() for price in prices)
 
-    def unreported(self, usage: Usage, meter: Meter | None, price: Price) -> Decimal:
+    def unreported(self, usage: Usage, answer: Answer | None, price: Price) -> Decimal:
         """What an attempt cost beyond its `usage`, going by the size of the request and of the output."""
-        events, size = (meter.output_events, meter.output_bytes) if meter else (0, 0)
-        output = max(usage.output or 0, events, (size - events * _BYTES_AROUND_A_DELTA) // _BYTES_A_TOKEN)
+        seen = (answer.meter.delta_tokens or len(answer.body) // BYTES_A_TOKEN) if answer else 0
+        output = max(usage.output or 0, seen)
         likely = usage._replace(input=self._input if usage.input is None else usage.input, output=output)
         return (cost(likely, price) or Decimal()) - (cost(usage, price) or 0)
 
@@ -74,4 +73,4 @@ class Budgets:
 def _input_tokens(body: Body) -> int:
     """An image is not priced by its length."""
     sizes = [found.end() - found.start() for found in _ATTACHMENT.finditer(body.raw)]
-    return (len(body.raw) - sum(sizes)) // _BYTES_A_TOKEN + len(sizes) * _TOKENS_AN_ATTACHMENT
+    return (len(body.raw) - sum(sizes)) // BYTES_A_TOKEN + len(sizes) * _TOKENS_AN_ATTACHMENT

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import sqlite3
-import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -88,8 +87,8 @@ def usage(config: Config, by: tuple[str, ...], as_json: bool, rows: bool) -> Non
     try:
         with closing(store.connect(config.state)) as database:
             found = ledger.rows(database) if rows else ledger.totals(database, list(dict.fromkeys(by)))
-            lines = (dumps(line).decode() for line in found) if rows or as_json else _table(list(found))
-            sys.stdout.writelines(f"{line}\n" for line in lines)
+            for line in map(dumps, found) if rows or as_json else _table(list(found)):
+                click.echo(line)
     except sqlite3.Error as error:
         raise CannotRun(f"cannot read {config.state / store.FILE}: {error}") from None
     except ValueError as error:

@@ -37,13 +37,13 @@ class Leg:
 
     def estimate(self, hold: Hold) -> Decimal | None:
         """For work that the upstream did, or may have done, and gave no full account of."""
-        meter, price = self._answer.meter if self._answer else None, self.attempt.target.member.price
+        answer, price = self._answer, self.attempt.target.member.price
         outcome = self.attempt.record["outcome"]
         if not price or (outcome in ("completed", "incomplete") and self.cost() is not None):
             return None
-        if outcome in ("failed", "refused") and not (meter and meter.has_output):
+        if outcome in ("failed", "refused") and not (answer and answer.meter.has_output):
             return None
-        return hold.unreported(self.usage, meter, price)
+        return hold.unreported(self.usage, answer, price)
 
     async def open(self, last: bool) -> Answer:
         """Ask the upstream, and read until its answer can be judged. The client is sent nothing.

@@ -10,6 +10,7 @@ from hopspec_wire.jsontext import Json, dumps
 class Anthropic(Meter):
     name = "anthropic"
     marks = (b'"message_delta"', b'"message_stop"', b'"error"')
+    delta_fields = b"text|thinking|partial_json"
 
     def __init__(self, asked_model: str, sent_model: str) -> None:
         super().__init__(asked_model, sent_model)

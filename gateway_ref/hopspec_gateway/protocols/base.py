@@ -9,8 +9,8 @@ from hopspec_gateway.reply import parse_object
 from hopspec_wire import sse
 from hopspec_wire.jsontext import Json
 
+BYTES_A_TOKEN = 4
 _EVENT_ENDS = (b"}\n\n", b"}\r\n\r\n")
-_REPEAT = re.compile(rb'\.(?:done|completed|incomplete|failed)"')
 _FAILURES = ("error", "response.failed")
 
 
@@ -30,11 +30,14 @@ class Meter:
     name: ClassVar[str]
     # Once output has begun, only frames that hold one of these are parsed. Deltas pass unread.
     marks: ClassVar[tuple[bytes, ...]]
+    delta_fields: ClassVar[bytes]  # A pattern for the names of the fields that hold streamed text.
 
     _marked: ClassVar[re.Pattern[bytes]]
+    _deltas: ClassVar[re.Pattern[bytes]]
 
     def __init_subclass__(cls) -> None:
         cls._marked = re.compile(b"|".join(map(re.escape, cls.marks)))
+        cls._deltas = re.compile(rb'"(?:%b)": ?"((?:[^"\\]++|\\.)++)' % cls.delta_fields)
 
     def __init__(self, asked_model: str, sent_model: str) -> None:
         self.asked_model = asked_model
@@ -45,7 +48,7 @@ class Meter:
         self.error: Json | None = None
         self.saw_error = False  # Somewhere in the stream, whatever its end.
         self.usage = Usage()
-        self.output_events = self.output_bytes = 0  # To estimate from, should no usage arrive.
+        self.delta_tokens: int | None = None  # A guess, made only if this is set to 0 first.
         self.issued: list[tuple[str, str]] = []  # State that only this upstream can take back, by kind.
 
     def observe(self, event: Json) -> None:
@@ -72,31 +75,27 @@ class Meter:
 
     def skimmed(self, chunk: bytes) -> None:
         """Such a chunk went to the client without `feed`."""
-        self._measure(chunk, 0)
+        self.count_deltas(chunk)
+
+    def count_deltas(self, chunk: bytes) -> None:
+        if self.delta_tokens is not None:
+            self.delta_tokens += sum(len(text) // BYTES_A_TOKEN or 1 for text in self._deltas.findall(chunk))
 
     def feed(self, block: bytes) -> bytes:
         """Observe whole frames, and return them as the client should get them."""
-        start = output_start = 0
+        self.count_deltas(block)
+        start = 0
         if not self.has_output:
             for raw in _each_frame(block):
                 self._observe_frame(raw.removeprefix(sse.BOM))
                 start += len(raw)
                 if self.has_output:
                     break
-                output_start = start
         found = [(at, mark) for mark in self.marks if (at := block.find(mark, start)) >= 0]
         if found:
             for raw in _marked_frames(block, start, found):
                 self._observe_frame(raw)
-        if not self.outcome or self.usage.output is None:
-            self._measure(block, output_start)
         return block
-
-    def _measure(self, block: bytes, start: int) -> None:
-        """Only deltas count. Responses repeats their text in each `.done` event and in the terminal one."""
-        repeat = _REPEAT.search(block, start)
-        self.output_events += block.count(b"data:", start)
-        self.output_bytes += (repeat.start() if repeat else len(block)) - start
 
     def _observe_frame(self, raw: bytes) -> None:
         data = sse.parse(raw).data

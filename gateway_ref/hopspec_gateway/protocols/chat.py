@@ -9,6 +9,7 @@ from hopspec_wire.jsontext import Json, dumps
 class Chat(Meter):
     name = "chat"
     marks = (b'"prompt_tokens"', b'"error"', b'"finish_reason":"', b'"finish_reason": "', sse.DONE)
+    delta_fields = b"content|reasoning_content|reasoning|arguments"
 
     _ending: str | None = None  # The usage chunk comes after the finish reason, so that is not yet the end.
 

@@ -42,6 +42,7 @@ def usage_of(usage: object) -> Usage:
 class Responses(Meter):
     name = "responses"
     marks = (b'"response"', b'"error"', b'"encrypted_content"', b'"headers"')
+    delta_fields = b"delta"
 
     def __init__(self, asked_model: str, sent_model: str) -> None:
         super().__init__(asked_model, sent_model)
