@@ -8,6 +8,7 @@ import codecs
 import json
 import re
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any, Self
 
 import msgspec
@@ -33,6 +34,10 @@ _SURELY_SHALLOW = 2 * (MAX_DEPTH - 3)  # Bytes, for a value in an item of a list
 _STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _KEY = re.compile(rb"[ \t\r\n]*[{,][ \t\r\n]*(%b)[ \t\r\n]*:[ \t\r\n]*" % _STRING)
 _END = re.compile(rb"[ \t\r\n]*}[ \t\r\n]*")
+_QUOTE = ord('"')
+_EDGE = 1 << 16  # The instructions before `input`, and the tools after it, are usually shorter.
+_INPUT_START = re.compile(rb'"input": ?(?=\[)')
+_INPUT_END = re.compile(rb'\](?=, ?"(?:model|stream|tools|tool_choice|include|instructions)"|}$)')
 _top_level = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _list_of_objects = msgspec.json.Decoder(list[dict[str, msgspec.Raw]]).decode
@@ -51,12 +56,13 @@ class Body:
     def __init__(self, raw: bytes) -> None:
         """Raises Refusal unless `raw` is one JSON object."""
         self.raw = raw = raw.removeprefix(BOM)
+        self._objects = {}
         if vast := len(raw) > 2 * MAX_VALUES:
             check_shape(raw)
         try:
             if not raw.isascii():
                 _check_utf8(raw)
-            self._fields = _index_quickly(raw) or _index(raw)
+            self._fields = self._index_around_input() or _index_quickly(raw) or _index(raw)
         except RecursionError:
             raise too_deep() from None
         except ValueError as error:
@@ -69,7 +75,7 @@ class Body:
     def of(cls, request: Json) -> Self:
         """What is encoded here is indexed as it is written, and needs no checking."""
         body, at = cls.__new__(cls), 1
-        body._fields = []
+        body._fields, body._objects = [], {}
         parts: list[bytes] = []
         for name, value in request.items():
             key, text = dumps(name) + b":", dumps(value)
@@ -112,6 +118,8 @@ class Body:
     def objects(self, name: str) -> list[Shallow]:
         """Each element of a field, if it is a list. One that is not an object is empty."""
         start, end = self.spans.get(name, (0, 0))
+        if not self.raw.startswith(b"[", start):
+            return []
         found = self._plain_objects(start, end)
         if found is None:
             values = map(_parse, self.elements(name))
@@ -148,6 +156,26 @@ class Body:
         """Give up the bytes, which a stream of many minutes has no more use for."""
         self.raw, self._fields, self.spans, self._objects = b"{}", [], {}, {}
 
+    def _index_around_input(self) -> list[Field] | None:
+        """Spares a long history one of its two readings, by guessing where it lies.
+
+        The guess is right if that part is a list, and the rest is a request with a field in that place.
+        """
+        raw = self.raw
+        opening = _INPUT_START.search(raw, 0, _EDGE) if len(raw) > 2 * _EDGE else None
+        closing = opening and _INPUT_END.search(raw, len(raw) - _EDGE)
+        if not (opening and closing):
+            return None
+        start, end = opening.end(), closing.end()
+        around = _index_quickly(raw[:start] + b"[]" + raw[end:]) or []
+        if not any(field[2] == start for field in around) or self._plain_objects(start, end) is None:
+            return None
+
+        def moved(at: int) -> int:
+            return at if at <= start else at + end - start - 2
+
+        return [(name, moved(key), moved(first), moved(last)) for name, key, first, last in around]
+
     def _plain_objects(self, start: int, end: int) -> list[Shallow] | None:
         if start not in self._objects:
             try:
@@ -166,13 +194,11 @@ class Body:
                 continue
             if (objects := self._plain_objects(start, end)) is None:
                 check_shape(self.raw[start:end], level=1)
-            for item in objects or ():
-                for value in item.values():
-                    if len(value) > _SURELY_SHALLOW and memoryview(value)[0] in b"[{":
-                        check_shape(bytes(value), level=3)
+            for value in chain.from_iterable(map(dict.values, objects or ())):
+                if len(value) > _SURELY_SHALLOW and memoryview(value)[0] != _QUOTE:
+                    check_shape(bytes(value), level=3)
 
     def _note_spans(self) -> None:
-        self._objects = {}
         self.spans = {name: (start, end) for name, _, start, end in self._fields}
         folded = [name.casefold() for name, _, _, _ in self._fields]
         for name in _DECISIVE:

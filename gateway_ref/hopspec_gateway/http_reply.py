@@ -92,16 +92,15 @@ class HttpReply(Reply):
         if not waiter or waiter.done():
             return
         try:
-            while self._passed_on and (chunk := self._content.read_nowait()):
-                if not self._passed_on(chunk):
-                    self._kept = chunk
-                    break
-                self._deadline = self._loop.time() + self._idle
+            if self._passed_on:
+                chunk = self._content.read_nowait()
+                if not chunk or self._passed_on(chunk):
+                    self._deadline = self._loop.time() + self._idle
+                    return
+                self._kept = chunk
         except Exception as error:  # It belongs to the waiting task, not to the connection.
-            if not waiter.done():
-                waiter.set_exception(error)
-        if self._kept or not self._passed_on:
-            self._wake()
+            waiter.set_exception(error)
+        self._wake()
 
     def _on_loss(self) -> None:
         """aiohttp is about to raise ahead of what it has buffered, which may hold the terminal event."""

@@ -109,12 +109,14 @@ def test_a_flood_of_values_is_refused_unparsed():
 PIECES = [b"", b" ", *rb"""" \ , { } [ ] : 1 \ud83d "model":"b", "x":1,""".split(), b"\xff"]
 
 
-@settings(derandomize=True, max_examples=500, deadline=None)
+@pytest.mark.parametrize("padding", [1, 140_000])
+@settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 70), st.integers(0, 2), st.sampled_from(PIECES)), max_size=3))
-def test_a_damaged_body_is_refused_or_spliced_as_a_plain_parser_reads_it(damage):
-    raw = b'{"x":12,"input":[{"model":"\\"model\\":"}],"model":"a","y":{"z":[1,2]}}'
+def test_a_damaged_body_is_refused_or_spliced_as_a_plain_parser_reads_it(padding, damage):
+    raw = b'{"x":12,"input":[{"~":0,"model":"\\"model\\":"}],"model":"a","y":{"z":[1,2]}}'
     for at, length, piece in damage:
         raw = raw[:at] + piece + raw[at + length :]
+    raw = raw.replace(b"~", b"~" * padding)
     try:
         pairs = json.loads(raw.decode(), object_pairs_hook=tuple)
     except ValueError:
@@ -126,3 +128,19 @@ def test_a_damaged_body_is_refused_or_spliced_as_a_plain_parser_reads_it(damage)
     elif "model" in names:
         spliced = json.loads(Body(raw).edited({"model": b'"real"'}), object_pairs_hook=tuple)
         assert spliced == tuple((name, "real" if name == "model" else value) for name, value in pairs)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        b'{"input": [{"a": "%b"}], "model": %b, "tools": [{}]}',
+        b'{"input":[{"a":"%b","b":[],"model":"inner"}],"model":%b}',
+        b'{"x":{"input":[{"a":"%b"}],"model":"inner"},"model":%b}',
+        b'{"input":[{"a":"%b"}] ,"model":%b,"tools":[{}]}',
+    ],
+)
+def test_a_wrong_guess_at_where_a_long_input_ends_does_no_harm(template):
+    padding = b"x" * 140_000
+    body = Body(template % (padding, b'"alias"'))
+    assert body.edited({"model": b'"real"'}) == template % (padding, b'"real"')
+    assert list(body.spans) == list(body.json())
