@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: check test lint docs peers results
+.PHONY: check test lint docs fuzz-sample peers results
 
 # Judge the reference gateway, or another: make check TARGET=nginx
 check: .venv/installed
@@ -20,6 +20,9 @@ lint: .venv/installed-dev
 
 docs: .venv/installed
 	$(BIN)/hopspec list --requirements --markdown > docs/requirements.md
+
+fuzz-sample: .venv/installed
+	$(BIN)/python -m hopspec.fuzzing.draws > scenarios/hopspec_scenarios/gateway/fuzz.json
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,13 +1,11 @@
 """Hypothesis strategies for what gateways and clients get wrong. Everything drawn here is legal."""
 
-import json
-import re
 from itertools import pairwise
 from typing import Any
 
-import msgspec
 from hypothesis import strategies as st
 
+from hopspec.fuzzing.spelling import Spelling
 from hopspec_wire.jsontext import Json
 
 # Each of these has broken a parser, a line splitter, a normaliser or a template.
@@ -64,31 +62,6 @@ def unknown_events() -> st.SearchStrategy[Json]:
 
 def _typed(types: list[str]) -> st.SearchStrategy[Json]:
     return st.builds(lambda kind, fields: {"type": kind, **fields}, st.sampled_from(types), unknown_fields())
-
-
-class Spelling(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """One of the ways in which the same JSON can be written."""
-
-    ascii: bool = False
-    spaces: bool = False
-    indented: bool = False
-    slashes: bool = False  # `\/`, as PHP writes it.
-    escaped_keys: bool = False  # `"\u006dodel"`
-
-    def write(self, value: object) -> bytes:
-        separators = (" , ", " : ") if self.spaces else (",", ":")
-        indent = "\t" if self.indented else None
-        text = json.dumps(value, ensure_ascii=self.ascii, separators=separators, indent=indent)
-        if self.slashes:
-            text = text.replace("/", "\\/")
-        if self.escaped_keys:
-            text = re.sub(r'"(?:[^"\\]|\\.)*"( ?:)?', _escape_key, text)
-        return text.encode()
-
-
-def _escape_key(string: re.Match[str]) -> str:
-    text = string[0]
-    return f'"\\u{ord(text[1]):04x}{text[2:]}' if string[1] and "a" <= text[1] <= "z" else text
 
 
 def spellings() -> st.SearchStrategy[Spelling]:

@@ -11,7 +11,8 @@ from zlib import crc32
 from hopspec import runner, settle
 from hopspec.checks.request import FIELDS_KEPT
 from hopspec.errors import UsageError
-from hopspec.fuzzing.case import CAMPAIGNS, Case
+from hopspec.fuzzing.case import Case
+from hopspec.fuzzing.draws import CAMPAIGNS
 from hopspec.fuzzing.search import OutOfBudget, search
 from hopspec.gateway import Gateway
 from hopspec.results import Result, outcome_of

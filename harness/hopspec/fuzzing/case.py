@@ -4,20 +4,18 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
-from hypothesis import strategies as st
 
-from hopspec import strategies
 from hopspec.errors import UsageError
+from hopspec.fuzzing.spelling import Spelling
 from hopspec.hop import Hop
-from hopspec.strategies import Spelling
 from hopspec_mock import Inside, Reply
 from hopspec_wire import items, tomlfile
 from hopspec_wire.jsontext import Json, dumps, loads
 
 FORMAT = 1
-_EVENTS = 8  # Every reply here has more, so that a position up to this one is before its end.
+EVENTS = 8  # Every reply here has more, so that a position up to this one is before its end.
 _HOLD_BACK = 0.3
-Position = Annotated[int, msgspec.Meta(ge=1, le=_EVENTS)]
+Position = Annotated[int, msgspec.Meta(ge=1, le=EVENTS)]
 
 
 class Failure(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -91,41 +89,3 @@ class Case(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
             return tomlfile.convert(saved["case"], cls)
         except (OSError, ValueError) as error:
             raise UsageError(f"{path}: {getattr(error, 'strerror', error)}") from None
-
-
-_STREAM = st.sampled_from([True, False])
-_POSITIONS = st.integers(1, _EVENTS)
-_SPLITS = st.lists(st.integers(1, 250) | st.integers(1, 1500), max_size=6, unique=True).map(sorted)
-_FAILURES = st.builds(Failure, status=st.sampled_from([500, 503, 429, 400])) | st.builds(
-    Failure,
-    event=st.none() | _POSITIONS,
-    inside=st.booleans(),
-    how=st.sampled_from(["reset", "close", "end"]),
-)
-CAMPAIGNS = {
-    "fuzz/request": st.builds(
-        Case,
-        stream=_STREAM,
-        text=strategies.texts(),
-        fields=strategies.unknown_fields(),
-        input=st.lists(strategies.unknown_items(), max_size=2),
-        spelling=st.none() | strategies.spellings(),
-        model_last=st.booleans(),
-    ),
-    "fuzz/reply": st.builds(
-        Case,
-        stream=_STREAM,
-        answer=strategies.texts(),
-        output=st.lists(strategies.unknown_items(), max_size=2),
-        events=st.lists(st.tuples(_POSITIONS, strategies.unknown_events()), max_size=3),
-        crlf=st.booleans(),
-        splits=_SPLITS,
-    ),
-    "fuzz/failures": st.builds(
-        Case,
-        stream=_STREAM,
-        crlf=st.booleans(),
-        splits=_SPLITS,
-        failures=st.lists(_FAILURES, min_size=1, max_size=2),
-    ),
-}

@@ -1,27 +1,22 @@
-"""A short pass of `hopspec fuzz`, always with the same seed."""
+"""A short pass of `hopspec fuzz`, drawn with a fixed seed by `make fuzz-sample`.
 
-import asyncio
-from functools import cache
-from typing import TYPE_CHECKING
+The cases are stored because a seed gives other cases under another release of Hypothesis, and a
+regression suite must not change by itself.
+"""
+
+from pathlib import Path
+
+import msgspec
 
 from hopspec import Hop, scenario
 from hopspec.checks.reply_meaning import EVENTS_KEPT
 from hopspec.checks.request import FIELDS_KEPT
-
-if TYPE_CHECKING:
-    from hopspec.fuzzing.case import Case
-
-
-@cache
-def _cases(campaign: str) -> "list[Case]":
-    from hopspec.fuzzing.case import CAMPAIGNS
-    from hopspec.fuzzing.search import sample
-
-    return sample(CAMPAIGNS[campaign], seed=1, examples=20)
+from hopspec.fuzzing.case import Case
 
 
 async def _play(hop: Hop) -> None:
-    for case in await asyncio.to_thread(_cases, hop.scenario.id):
+    drawn = msgspec.json.decode(Path(__file__).with_suffix(".json").read_bytes(), type=dict[str, list[Case]])
+    for case in drawn[hop.scenario.id]:
         await case.play(hop)
 
 
