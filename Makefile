@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SUBJECTS := reference nginx litellm portkey
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: check test lint docs fuzz-sample peers results
@@ -41,3 +42,9 @@ peers:
 	$(PYTHON) -m venv .peers/llmock && .peers/llmock/bin/pip install --quiet llmock==0.2.2
 	mkdir -p .peers/node && cp .ci/peers/package.json .peers/node/
 	npm install --prefix .peers/node --ignore-scripts --no-audit --no-fund
+
+# Judges the four gateways, and writes docs/matrix.md. A gateway that fails exits 1.
+results: .venv/installed
+	mkdir -p .hopspec
+	for name in $(SUBJECTS); do $(BIN)/hopspec check $$name --json .hopspec/$$name.json > /dev/null || [ $$? = 1 ] || exit; done
+	$(BIN)/hopspec compare --matrix $(SUBJECTS:%=.hopspec/%.json) --markdown docs/matrix.md
