@@ -70,8 +70,11 @@ async def ask(session: aiohttp.ClientSession, url: str, number: int) -> None:
     """One request, of a kind that its number decides."""
     chance = random.Random(number)
     word = chance.choice(["cancel", "cancel", *FAULTS, *["well"] * 16])
-    prompt = f"<{word}> Request {number}. " + "padding " * chance.randrange(500)
-    request = {"model": chance.choice(MODELS), "input": prompt, "prompt_cache_key": f"thread-{number}"}
+    thread = chance.randrange(
+        100
+    )  # Prompts repeat, so that the mock's prompt cache is soon as full as it gets.
+    prompt = f"<{word}> Thread {thread}. " + "padding " * 5 * thread
+    request = {"model": chance.choice(MODELS), "input": prompt, "prompt_cache_key": f"thread-{thread}"}
     if chance.random() < 0.25:
         async with session.ws_connect(url) as socket:
             await socket.send_json({"type": "response.create", **request})

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from typing import cast
 
 import aiohttp
@@ -104,7 +103,8 @@ class HttpReply(Reply):
 
     def _on_loss(self) -> None:
         """aiohttp is about to raise ahead of what it has buffered, which may hold the terminal event."""
-        with suppress(aiohttp.ClientError, HttpProcessingError, OSError):
+        # All closed replies share one exception object, whose traceback would grow with each raise.
+        if not self._content.exception():
             self._kept += self._content.read_nowait()
         self._loop.call_soon(self._after_loss)
 

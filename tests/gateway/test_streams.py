@@ -1,13 +1,16 @@
 """What reaches the client."""
 
 import asyncio
+import gc
 import json
 import random
+import weakref
 
 import pytest
 
 from hopspec_gateway import stream
 from hopspec_gateway.headers import words
+from hopspec_gateway.http_reply import HttpReply
 from hopspec_mock import Byte, Gate, Inside, Reply
 from hopspec_wire import items, sse
 from tests.gateway.rig import failing, read_until
@@ -285,3 +288,16 @@ async def test_no_shape_of_reply_crashes_the_gateway(rig, path, streamed):
         rig.a.script(choose.choice([Reply(body=events), Reply(body=whole), Reply(status=429, body=whole)]))
         assert (await rig.post(path, stream=streamed)).status in (200, 429, 502)
     assert len(rig.rows) == 60
+
+
+async def test_a_cancelled_stream_leaves_nothing_behind(rig):
+    rig.a.script(Reply("one two").stall(5))
+    async with rig.open(stream=True) as reply:
+        await read_until(reply, b"one")
+        held = [weakref.ref(one) for one in gc.get_objects() if type(one) is HttpReply and not one.exhausted]
+        reply.close()
+    await rig.a.requests[0].finished()
+    await rig.stop()
+    gc.collect()
+    assert held
+    assert not any(reference() for reference in held)
