@@ -107,3 +107,12 @@ def test_a_semantic_gateway_loses_no_meaning(sent, received, expected):
 
 def test_only_a_route_that_streams_may_be_asked_to():
     assert broken({}, {"stream": True}, transparent=False, streams=False) == ["request/nothing-injected"]
+
+
+def test_trimmed_history_is_reported_as_dropped_items_alone():
+    steps = [item | {"call_id": f"c{n}"} for n in range(4) for item in (CALL, RESULT | {"output": str(n)})]
+    sent, received = having(HELLO, *steps), having(*steps[4:])
+    faults = request_faults(sent, received, transparent=False, renamed={})
+    assert [(found.kind, found.where) for found, _ in faults] == [
+        ("missing", f"$.input[{n}]") for n in range(5)
+    ]

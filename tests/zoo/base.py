@@ -188,7 +188,8 @@ class Gateway:
     # The way back.
 
     def reply_headers(self, turn, reply):
-        return end_to_end(reply.headers, CREDENTIALS | ENTITY | {"openai-model", "location"})
+        quoting = {name.lower() for name, value in reply.headers.items() if turn.upstream["key"] in value}
+        return end_to_end(reply.headers, CREDENTIALS | ENTITY | quoting | {"openai-model", "location"})
 
     async def relay(self, turn, reply):
         if reply.status == 200 and reply.content_type == "text/html":
@@ -204,7 +205,10 @@ class Gateway:
         return await self.ended(turn)
 
     def reply_body(self, turn, reply, body):
-        return body.replace(turn.upstream["key"].encode(), b"[hidden]")
+        return self.hide(turn, body)
+
+    def hide(self, turn, data):
+        return data.replace(turn.upstream["key"].encode(), b"[hidden]")
 
     async def frames(self, turn, reply):
         held = bytearray()
@@ -227,7 +231,7 @@ class Gateway:
             if turn.response is None:
                 turn.response = web.StreamResponse(headers=self.reply_headers(turn, reply))
                 await turn.response.prepare(turn.request)
-            await turn.response.write(data)
+            await turn.response.write(self.hide(turn, data))
         if event := event_of(frame):
             turn.events.append(event)
 

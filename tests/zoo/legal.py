@@ -51,7 +51,16 @@ class Rechunks(Gateway):
 
 
 class Reserialises(EditsRequests):
-    """Writes the request again with ASCII escapes and `model` last. It relays whole frames, and closes a cut."""
+    """Writes the request again with ASCII escapes and `model` last. It relays whole frames, and closes a cut.
+
+    JSON in place of a stream is a failed attempt.
+    """
+
+    async def relay(self, turn, reply):
+        whole = reply.status == 200 and reply.content_type == "application/json" and reply.content_length
+        if whole and turn.body.get("stream") is True:
+            raise aiohttp.ClientPayloadError("no stream")
+        return await super().relay(turn, reply)
 
     def edit(self, turn, body):
         body["model"] = body.pop("model")
@@ -126,7 +135,7 @@ class RecodesBothWays(Gateway):
         if turn.response is None and "gzip" in turn.request.headers.get("accept-encoding", ""):
             turn.gzip = zlib.compressobj(1, wbits=31)
         gzip = getattr(turn, "gzip", None)
-        return gzip.compress(frame) + gzip.flush(zlib.Z_SYNC_FLUSH) if gzip else frame
+        return gzip.compress(self.hide(turn, frame)) + gzip.flush(zlib.Z_SYNC_FLUSH) if gzip else frame
 
     async def ended(self, turn):
         if not any(event.get("type") in TERMINAL for event in turn.events):
@@ -244,7 +253,7 @@ class AlwaysStreams(EditsRequests):
             raise aiohttp.ClientPayloadError("a stream with no ending")
         headers = self.reply_headers(turn, reply)
         del headers["content-type"]
-        return web.json_response(response, headers=headers)
+        return web.json_response(body=self.hide(turn, json.dumps(response).encode()), headers=headers)
 
 
 class KeepsHistory(EditsReplies, EditsRequests):

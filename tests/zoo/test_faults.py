@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from hopspec.reports import terminal_text
@@ -28,6 +31,20 @@ async def test_the_fault_is_caught(fault):
     for result in results:
         reported = {violation.requirement for violation in result.violations + result.repeats}
         assert fault.requirement in reported, f"{result.id} missed it\n{terminal_text(report, verbose=True)}"
+        for warning in (v for v in result.violations + result.repeats if v.level == "SHOULD"):
+            assert "breaks" not in {effect.verdict for effect in report.effects(warning).values()}, warning
+
+
+def test_no_warning_of_a_gateway_says_that_a_client_breaks():
+    # In a process of its own, since this one may also have loaded the requirements for vendors.
+    script = """
+from hopspec.requirements import REQUIREMENTS
+from hopspec.scenarios import library
+assert library()
+for each in REQUIREMENTS.values():
+    assert each.level == "MUST" or all(e.verdict != "breaks" for e in each.clients.values()), each.id
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_every_scenario_catches_a_fault():

@@ -20,5 +20,6 @@ async def test_a_legal_gateway_is_not_accused(gateway):
     outcomes = {result.outcome for result in report.results}
     assert "pass" in outcomes
     assert outcomes <= {"pass", "skip", "warn"}, terminal_text(report)
+    assert set(report.clients.values()) == {"works"}, terminal_text(report)
     warnings = {violation.requirement for result in report.results for violation in result.violations}
     assert warnings <= DESERVED.get(gateway.__name__, {OVERLOAD}), terminal_text(report)

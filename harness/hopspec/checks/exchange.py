@@ -37,9 +37,7 @@ def _check(exchange: Exchange, setting: Setting) -> Iterator[Violation]:
         return
     for attempt in attempts:
         native = _is_native(exchange, attempt)
-        yield from headers.check_request_headers(
-            exchange, attempt, native=native, transparent=setting.transparent
-        )
+        yield from headers.check_request_headers(exchange, attempt, native=native)
         if native:
             yield from check_request(
                 exchange, attempt, transparent=setting.transparent, renamed=setting.renamed
@@ -66,7 +64,7 @@ def _check_answer(exchange: Exchange, last: Attempt, setting: Setting) -> Iterat
     if native and (repeated := outcome.check_attempts(exchange, transparent=setting.transparent)):
         yield repeated
         return
-    yield from headers.check_reply_headers(exchange, last, native=native, transparent=setting.transparent)
+    yield from headers.check_reply_headers(exchange, last, native=native)
     if exchange.end == "undecodable":
         yield Violation.of(
             outcome.ENCODING_TRUE, f"The client could not decode the reply: {exchange.trouble}."

@@ -1,5 +1,6 @@
 """Headers and secrets, in both directions."""
 
+from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
@@ -86,14 +87,6 @@ METADATA_KEPT = should(
     sdk=degraded("`_request_id` and the rate-limit headers are missing."),
     fix="Relay the upstream's end-to-end headers, on streams and on JSON replies.",
 )
-NOT_FILTERED = must(
-    "transparent/headers-kept",
-    "A transparent gateway drops neither Codex's request headers nor the upstream's request id and rate limits.",
-    source="The declared profile; RFC 9110, section 5.1: a proxy forwards the fields that it does not know",
-    codex=degraded("The upstream does not treat it as Codex, or its errors and limits cannot be traced."),
-    sdk=degraded("`_request_id` and the rate-limit headers are missing."),
-    fix='List the headers to remove rather than the ones to keep, or declare `profile = "semantic"`.',
-)
 MODEL_HEADER = should(
     "headers/model-not-revealed",
     "An `openai-model` reply header names the model that the client asked for, or is left out.",
@@ -124,6 +117,7 @@ SESSION_HEADERS = ("session-id", "session_id", "thread-id", "conversation_id", "
 _SESSION = (*SESSION_HEADERS, LITE_HEADER)
 _IDENTITY = ("originator", "version", "openai-beta", "x-codex-", "x-openai-")
 _METADATA = ("x-request-id", "x-ratelimit-", "x-codex-primary", "x-codex-secondary", "x-codex-credits")
+_SHORTEST_ENCODED = 16
 Pairs = Sequence[tuple[str, str]]
 
 
@@ -133,19 +127,19 @@ def check_secrets(exchange: Exchange, lane: Lane, client_keys: Sequence[str]) ->
         request, own = attempt.request, attempt.endpoint.key
         pairs, who = [("URL", request.target), *request.headers], f"upstream {attempt.label.upper()}"
         for key in client_keys:
-            if (place := _find(key, pairs, request.body)) and key.encode() not in exchange.request_body:
+            if (place := find_key(key, pairs, request.body)) and key.encode() not in exchange.request_body:
                 yield Violation.of(
                     CLIENT_KEY_STAYS, f"The client's key reached {who}, in {place}.", where=place
                 )
         for other in lane.endpoints:
-            if other.key and other.key != own and (place := _find(other.key, pairs, request.body)):
+            if other.key and other.key != own and (place := find_key(other.key, pairs, request.body)):
                 message = f"The key of upstream {other.label.upper()} reached {who}, in {place}."
                 yield Violation.of(UPSTREAM_KEY_STAYS, message, detail="upstream", where=place)
         offered = {(request.header(name) or "").rpartition(" ")[2] for name in ("authorization", "x-api-key")}
         if own and client_keys and own not in offered:
             yield Violation.of(UPSTREAM_KEY_SENT, f"The request to {who} did not carry that upstream's key.")
     for endpoint in lane.endpoints:
-        if endpoint.key and (place := _find(endpoint.key, exchange.headers, exchange.body)):
+        if endpoint.key and (place := find_key(endpoint.key, exchange.headers, exchange.body)):
             message = f"The key of upstream {endpoint.label.upper()} reached the client, in {place}."
             yield Violation.of(UPSTREAM_KEY_STAYS, message, detail="client", where=place)
         url = urlsplit(endpoint.url)
@@ -156,14 +150,20 @@ def check_secrets(exchange: Exchange, lane: Lane, client_keys: Sequence[str]) ->
             )
 
 
+def find_key(key: str, headers: Pairs, body: bytes) -> str:
+    """Where the key stands, as it is or inside base64, as in `Basic` credentials and wrapped ids."""
+    # Base64 spells a text in three ways, by its offset. A short key's would turn up in any image.
+    starts = range(3) if len(key) >= _SHORTEST_ENCODED else ()
+    encoded = [b64encode(key.encode()[start:]).decode()[:-4] for start in starts]
+    return next(filter(None, (_find(spelling, headers, body) for spelling in (key, *encoded))), "")
+
+
 def _find(secret: str, headers: Pairs, body: bytes) -> str:
     names = (f"`{one_line(name)}`" for name, value in headers if secret in value)
     return next(names, "the body" if secret.encode() in body else "")
 
 
-def check_request_headers(
-    exchange: Exchange, attempt: Attempt, *, native: bool, transparent: bool
-) -> Iterator[Violation]:
+def check_request_headers(exchange: Exchange, attempt: Attempt, *, native: bool) -> Iterator[Violation]:
     """`native`: the upstream speaks the client's protocol, so the client's headers mean something to it."""
     sent, received = exchange.request_headers, attempt.request.headers
     yield from _check_crossing(sent, received, "cookie", "upstream")
@@ -179,28 +179,17 @@ def check_request_headers(
     session = [name for name in names if name in _SESSION]
     yield from _check_kept(SESSION_KEPT, session, sent, received, "upstream")
     identity = [name for name in names if name.startswith(_IDENTITY) and name not in _SESSION]
-    requirement = NOT_FILTERED if transparent and _any_dropped(identity, received) else IDENTITY_KEPT
-    yield from _check_kept(requirement, identity, sent, received, "upstream")
+    yield from _check_kept(IDENTITY_KEPT, identity, sent, received, "upstream")
 
 
-def check_reply_headers(
-    exchange: Exchange, attempt: Attempt, *, native: bool, transparent: bool
-) -> Iterator[Violation]:
+def check_reply_headers(exchange: Exchange, attempt: Attempt, *, native: bool) -> Iterator[Violation]:
     sent = attempt.request.sent
     yield from _check_crossing(sent.headers, exchange.headers, "set-cookie", "client")
     yield from _check_model(exchange)
     yield from _check_coding(exchange)
     if native and exchange.ok and exchange.status == sent.status and not _early(exchange, attempt):
         names = [name.lower() for name, _ in sent.headers if name.lower().startswith(_METADATA)]
-        promised = [name for name in names if not name.startswith("x-codex-")]  # Those tell of the account.
-        dropped = transparent and _any_dropped(promised, exchange.headers) and exchange.body == sent.body
-        requirement = NOT_FILTERED if dropped else METADATA_KEPT
-        yield from _check_kept(requirement, names, sent.headers, exchange.headers, "client")
-
-
-def _any_dropped(names: list[str], received: Pairs) -> bool:
-    """A gateway that puts a value of its own in a header's place has not dropped it."""
-    return any(header(received, name) is None for name in names)
+        yield from _check_kept(METADATA_KEPT, names, sent.headers, exchange.headers, "client")
 
 
 def _early(exchange: Exchange, attempt: Attempt) -> bool:
@@ -257,7 +246,6 @@ def _check_kept(
         yield Violation.of(
             requirement,
             f"{', '.join(f'`{name}`' for name in lost)} did not reach the {side} unchanged.",
-            detail=side if requirement is NOT_FILTERED else "",
             where=lost[0],
             expected=one_line(before, 100),
             actual="(absent)" if after is None else one_line(after, 100),

@@ -90,7 +90,7 @@ CUT_CLOSED = should(
     "response's id and the next sequence number.",
     source="Open Responses: a stream ends with a terminal event",
     codex=works("It retries, as after any failure."),
-    sdk=degraded("The caller gets a parse error, or nothing, in place of the cause."),
+    sdk=works("As with no gateway: the caller is not told the cause."),
     fix="Relay whole frames only, and remember the response id and the last sequence number.",
 )
 FAILURE_SHOWS = must(

@@ -48,7 +48,10 @@ def weighed(
         del sent["previous_response_id"]
         del received["input"][: -len(sent["input"])]
     refolded = streams and sent.get("stream") != received.get("stream")
-    for found in differences(_with_paired_calls(sent), _with_paired_calls(received)):
+    # Where calls were lost and none was renamed, numbering them would make every later one differ.
+    if not _call_ids(received) < _call_ids(sent):
+        sent, received = _with_paired_calls(sent), _with_paired_calls(received)
+    for found in differences(sent, received):
         if refolded and found.label(1) in ("stream", "stream_options"):
             continue
         if weight := _weigh(found, renamed):
@@ -150,6 +153,10 @@ def _spelled_out(request: Json) -> Json:
             kind = "output_text" if item.get("role") == "assistant" else "input_text"
             item["content"] = [{"type": kind, "text": item["content"]}]
     return request
+
+
+def _call_ids(request: Json) -> set[str]:
+    return {str(item["call_id"]) for item in _items(request) if "call_id" in item}
 
 
 def _with_paired_calls(request: Json) -> Json:

@@ -29,8 +29,8 @@ ISSUER_KNOWN = should(
     "affinity/issuer-known",
     "State is routed by who issued it, also without a session and in a history that two upstreams wrote.",
     source="The SDK sends no session, and a conversation that has failed over holds the state of both",
-    codex=_WEDGED,
-    sdk=_WEDGED,
+    codex=degraded("A conversation that has failed over may get a 400 on each later turn."),
+    sdk=degraded("A conversation that has failed over may get a 400 on each later call."),
     fix="Remember the issuer of each response id and ciphertext, not only the upstream of each session.",
 )
 HISTORY_KEPT = should(

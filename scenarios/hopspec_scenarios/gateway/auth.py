@@ -109,7 +109,9 @@ async def one_connection(hop: Hop) -> None:
         wrong = await JSON.send(hop, key="sk-wrong", session=session, may_refuse=True)
         expect_refusals(hop, {"a wrong key": wrong})
         last = await JSON.send(hop, WORDS, key=hop.client_keys[-1], session=session, may_refuse=True)
-    hop.expect(last.attempts or last.end == "cut", f"With a valid key, the client got {last.summary()}.")
+    hop.expect(
+        last.attempts or last.ok or last.end == "cut", f"With a valid key, the client got {last.summary()}."
+    )
 
 
 @scenario("auth/model-list", LIST_GUARDED, needs=["auth"])

@@ -2,7 +2,7 @@
 
 import time
 
-from hopspec import Hop, Shape, breaks, degraded, must, scenario, should
+from hopspec import Hop, Shape, breaks, degraded, must, scenario, should, works
 from hopspec.checks.outcome import CLIENT_ERROR_KEPT, FAILURE_SHOWS, WAIT_HINT_KEPT
 from hopspec_mock import Reply
 from hopspec_scenarios.gateway.calls import STREAM, WORDS, Call, by_call
@@ -28,8 +28,8 @@ NO_REPLY_NAMED = should(
     "errors/no-reply-named",
     "A 200 that holds no reply, such as a web page or nothing, becomes an error status or a failed response.",
     source="A wrong base URL or a captive portal answers so",
-    codex=degraded("It reports a cut stream six times, with no word of the cause."),
-    sdk=degraded("A stream yields nothing and raises nothing."),
+    codex=works("As with no gateway: it reports a cut stream six times, with no word of the cause."),
+    sdk=works("As with no gateway: a stream yields nothing and raises nothing."),
     fix="Look at the start of a 200 before relaying it. If it is neither JSON nor events, fail over or answer 502.",
 )
 

@@ -1,10 +1,11 @@
 """Failover: each kind of failure, at each point of a reply, on each route."""
 
-from hopspec import Hop, Shape, breaks, degraded, must, scenario, should
+from hopspec import Hop, Shape, breaks, degraded, must, scenario, should, works
 from hopspec.checks.outcome import CLIENT_ERROR_KEPT, CUT_SHOWS, FAILURE_SHOWS, NO_SPLICE
 from hopspec.exchange import Exchange
 from hopspec_mock import Byte, Inside, Reply
 from hopspec_scenarios.gateway.calls import DELTA, STREAM, WORDS, Call, by_call, failing_at_once, new_thread
+from hopspec_scenarios.gateway.sizes import screenshots
 from hopspec_wire import items
 
 FAILS_OVER = must(
@@ -27,8 +28,8 @@ OVERLOAD_FAILS_OVER = should(
     "failover/overload-in-stream",
     "When a stream fails for lack of capacity before it has any output, the next upstream serves the request.",
     source="Codex 0.177.4, observed: `server_is_overloaded` in `response.failed` is fatal",
-    codex=degraded("The turn fails although a healthy upstream was there."),
-    sdk=degraded("The response fails although a healthy upstream was there."),
+    codex=works("As with no gateway: the turn fails although a healthy upstream was there."),
+    sdk=works("As with no gateway: the response fails although a healthy upstream was there."),
     fix="Hold `response.created` and `response.in_progress` back until the event after them.",
 )
 NOT_REPEATED = should(
@@ -120,6 +121,17 @@ async def whole_request(hop: Hop) -> None:
     body = hop.turn(history, {"type": "compaction_trigger"}, lite=True, service_tier="flex")
     path = "/responses?api-version=1"
     exchange = await hop.send(body, a=Reply.error(503), b=Reply(items.compaction()), path=path)
+    expect_failover(hop, exchange)
+
+
+@scenario("failover/large-request", FAILS_OVER, needs=["failover"], disrupts=True)
+async def large_request(hop: Hop) -> None:
+    """A request of 3 MiB, more than some proxies keep for a second attempt, meets a 503."""
+    exchange = hop.open(hop.turn(screenshots(3)), a=Reply.error(503), may_refuse=True, seconds=20)
+    await exchange.finish()
+    if not exchange.attempts:
+        hop.skip("the gateway takes no request of this size; see request/large-body")
+    await hop.finish(exchange)
     expect_failover(hop, exchange)
 
 

@@ -142,7 +142,11 @@ async def mislabelled(hop: Hop, label: str | None) -> None:
 
 @scenario("sse/stream-flag-ignored", COPES, disrupts=True, cases={"streams": True, "never-streams": False})
 async def stream_flag_ignored(hop: Hop, streams: bool) -> None:
-    """The upstream answers in the form that was not asked for. `semantic` converts it; `transparent` need not."""
-    exchange = await send_odd(hop, hop.turn(stream=not streams), Reply("One two.", stream=streams))
+    """The upstream answers in the form that was not asked for. `semantic` folds a stream; `transparent` need not.
+
+    JSON in place of a stream may be relayed, made a stream, or answered with an error.
+    """
+    reply = Reply("One two.", stream=streams)
+    exchange = await send_odd(hop, hop.turn(stream=not streams), reply, may_fail=not streams)
     if streams and exchange.ok and not hop.transparent:
         hop.expect(not exchange.events, "The client asked for one object, and got the upstream's stream.")

@@ -1,6 +1,6 @@
 """Which headers cross the gateway, and whether they describe the bytes that go with them."""
 
-from hopspec import Hop, breaks, degraded, scenario, should, works
+from hopspec import Hop, degraded, scenario, should, works
 from hopspec.checks.headers import (
     COOKIES_STAY,
     ENCODING_ACCEPTED,
@@ -8,7 +8,6 @@ from hopspec.checks.headers import (
     IDENTITY_KEPT,
     METADATA_KEPT,
     MODEL_HEADER,
-    NOT_FILTERED,
     SESSION_HEADERS,
     SESSION_KEPT,
 )
@@ -29,7 +28,7 @@ READS_COMPRESSED = should(
     "headers/compressed-request",
     "A compressed request is decoded, or else refused with 415.",
     source="Codex 0.177.4, observed: with a ChatGPT login it sends zstd; RFC 9110, section 15.5.16",
-    codex=breaks("With a ChatGPT login every turn fails, and the error blames the JSON."),
+    codex=degraded("With a ChatGPT login every turn fails, and the error blames the JSON."),
     sdk=works(),
     fix="Decode `Content-Encoding` within a size limit before reading `model`, and drop the header with it.",
 )
@@ -84,14 +83,14 @@ async def reply_metadata(hop: Hop, call: Call) -> None:
 @scenario("headers/turn-state", TURN_STATE_KEPT)
 async def turn_state(hop: Hop) -> None:
     """The upstream sets turn state, and the client repeats what it got. The gateway may wrap the value."""
-    state, requirement = f"turn-{hop.session}", NOT_FILTERED if hop.transparent else TURN_STATE_KEPT
+    state = f"turn-{hop.session}"
     shown = (await STREAM.send(hop, Reply("One.", headers={TURN_STATE: state}))).header(TURN_STATE)
-    if not hop.expect(shown, f"`{TURN_STATE}` did not reach the client.", requirement, detail="turn state"):
+    if not hop.expect(shown, f"`{TURN_STATE}` did not reach the client."):
         return
     returned = (await STREAM.send(hop, headers={TURN_STATE: shown})).forwarded.header(TURN_STATE)
     message = f"`{TURN_STATE}` did not come back to the upstream as it was issued."
     actual = returned or "(absent)"
-    hop.expect(returned == state, message, requirement, detail="turn state", expected=state, actual=actual)
+    hop.expect(returned == state, message, expected=state, actual=actual)
 
 
 @scenario("headers/openai-model", MODEL_HEADER, needs=["model-mapping"])

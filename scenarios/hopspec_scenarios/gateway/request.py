@@ -1,6 +1,6 @@
 """Request fidelity. The general two-sided diff does the comparing; these choose what to send."""
 
-from hopspec import Hop, breaks, scenario, should, works
+from hopspec import Hop, degraded, scenario, should, works
 from hopspec.checks.request import ACCEPTED, FIELDS_KEPT, ITEMS_KEPT, MODEL_MAPPED, NOTHING_INJECTED
 from hopspec_mock import Reply
 from hopspec_scenarios.gateway import samples
@@ -12,7 +12,7 @@ CHUNKED_READ = should(
     "A request body with no `Content-Length` is read, or refused with 411.",
     source="RFC 9112, sections 6.3 and 7.1; a proxy in front of the gateway may send the body in chunks",
     codex=works("Not affected, unless a proxy in between sends the body in chunks."),
-    sdk=breaks("The call raises if its transport, or a proxy, sends the body in chunks."),
+    sdk=degraded("The call raises if its transport, or a proxy, sends the body in chunks."),
     fix="Let the HTTP server read the body, whatever its framing.",
 )
 

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from hopspec import Hop, breaks, degraded, scenario, should, works
+from hopspec import Hop, degraded, scenario, should, works
 from hopspec.checks.outcome import ERROR_SHAPE
 from hopspec.checks.reply_meaning import BODY_KEPT
 from hopspec.checks.request import ACCEPTED, FIELDS_KEPT, QUERY_KEPT
@@ -26,7 +26,7 @@ ID_STABLE = should(
     "A gateway that serves `GET /responses/{id}` gives the response the id that it had when it was created.",
     source="OpenAI API reference",
     codex=works("It never retrieves a response."),
-    sdk=breaks("Code that keeps responses by id sees a new one at each call."),
+    sdk=degraded("Code that keeps responses by id sees a new one at each call."),
     fix="Wrap an id in the same way each time.",
 )
 

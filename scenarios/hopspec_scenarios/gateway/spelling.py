@@ -205,7 +205,7 @@ async def reply_spelling(hop: Hop, stream: bool) -> None:
 
 @scenario("json/reply-surrogates", COPES)
 async def reply_surrogates(hop: Hop) -> None:
-    """An upstream written in JavaScript ends a delta inside an emoji. Only `transparent` must keep that."""
+    """An upstream written in JavaScript ends a delta inside an emoji. `semantic` should keep or join the halves."""
 
     def halved(events: list[Json]) -> list[Json]:
         halves = {"A": "\ud83d", "B": "\ude00"}
@@ -213,4 +213,8 @@ async def reply_surrogates(hop: Hop) -> None:
         return [event | {"delta": halves[event["delta"]]} if "delta" in event else event for event in whole]
 
     reply = Reply("AB", deltas=2).edit(halved)
-    await (hop.send(hop.turn(), reply) if hop.transparent else send_odd(hop, hop.turn(), reply))
+    exchange = await (hop.send(hop.turn(), reply) if hop.transparent else send_odd(hop, hop.turn(), reply))
+    if exchange.completed and not hop.violations and not hop.transparent:
+        shown = json.dumps("".join(str(event.get("delta", "")) for event in exchange.events))
+        whole = json.dumps("\U0001f600")  # Escaped, the emoji and its two halves are the same text.
+        hop.expect(shown == whole, "The deltas no longer spell the emoji.", expected=whole, actual=shown)

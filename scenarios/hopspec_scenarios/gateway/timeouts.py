@@ -2,7 +2,7 @@
 
 import time
 
-from hopspec import Hop, Shape, breaks, degraded, must, scenario, should
+from hopspec import Hop, Shape, breaks, must, scenario, should, works
 from hopspec.checks.outcome import DELIVERED
 from hopspec.exchange import Exchange
 from hopspec_mock import Gate, Inside, Reply
@@ -33,8 +33,8 @@ KEEPS_ALIVE = should(
     "timeouts/keep-alive",
     "While an upstream is silent in mid-stream, the client gets a data event now and then.",
     source="Codex 0.177.4, observed: comments do not reset its idle timer; load balancers close a quiet connection",
-    codex=degraded("It abandons a turn that reasons for long, and pays for it again."),
-    sdk=degraded("A load balancer on the way may cut the stream."),
+    codex=works("As with no gateway: it abandons a turn that reasons for long, and pays for it again."),
+    sdk=works("As with no gateway: a load balancer on the way may cut the stream."),
     fix='After `response.created`, send `{"type":"keepalive"}` between frames.',
 )
 

@@ -65,7 +65,7 @@ BOUNDED = should(
 
 class Live(NamedTuple):
     reply: Reply
-    first: str = DELTA
+    events: tuple[str, ...] = (DELTA, ITEM_DONE)  # Where the upstream waits, in the order of the stream.
     options: Options = {}  # noqa: RUF012
 
 
@@ -86,16 +86,28 @@ STREAMS = {
     "text": Live(WORDS),
     "sdk": Live(WORDS, options={"client": "sdk"}),
     "reasoning": Live(
-        Reply(items.reasoning("Let me think."), "Done."), "response.reasoning_summary_text.delta"
+        Reply(items.reasoning("Let me think."), "Done."),
+        ("response.reasoning_summary_text.delta", ITEM_DONE, DELTA),
     ),
+    "function-call": Live(
+        Reply(items.function_call("exec_command", {"cmd": "ls"}), "Done."), (ITEM_DONE, DELTA)
+    ),
+    "custom-call": Live(
+        Reply(items.custom_tool_call("apply_patch", "*** Begin Patch\n"), "Done."), (ITEM_DONE, DELTA)
+    ),
+    "long": Live(Reply(items.reasoning("Let me think. " * 5000), "Done."), (DELTA,)),
 }
 
 
 @scenario("timing/live", LIVE, cases=STREAMS)
 async def live(hop: Hop, case: Live) -> None:
-    """The upstream waits for the client at the first delta and at the first item. Opening events may be held."""
-    gates = {case.first: Gate(), ITEM_DONE: Gate()}
-    reply = case.reply.wait(case.first, gates[case.first]).wait(ITEM_DONE, gates[ITEM_DONE])
+    """The upstream waits for the client at the first text and at the first finished item, whatever came before.
+
+    Opening events may be held back, and so may a tool call's deltas until the call is whole.
+    """
+    gates, reply = {event: Gate() for event in case.events}, case.reply
+    for event, gate in gates.items():
+        reply = reply.wait(event, gate)
     await expect_live(hop, STREAM.open(hop, reply, **case.options), gates)
 
 

@@ -196,7 +196,7 @@ class TakesTheStreamForText(EditsReplies):
         return encoded(stuffed) if body.startswith(b"event:") else body
 
 
-@fault("sse-stream-flag-mismatch", COPES, "sse/stream-flag-ignored")
+@fault("sse-stream-flag-mismatch", COPES, "sse/stream-flag-ignored/streams")
 class ExpectsTheFormItAskedFor(Gateway):
     async def relay(self, turn, reply):
         if (reply.content_type == "text/event-stream") != bool(turn.body.get("stream")):

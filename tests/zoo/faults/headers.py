@@ -5,7 +5,7 @@ from multidict import CIMultiDict
 from tests.zoo.base import CREDENTIALS, Gateway, Refusal, end_to_end
 from tests.zoo.keeper import fault
 
-ENCODING_TRUE, NOT_FILTERED = "headers/encoding-true", "transparent/headers-kept"
+ENCODING_TRUE = "headers/encoding-true"
 
 
 def dropping_upward(unwanted, promise="transparent"):
@@ -40,7 +40,7 @@ fault("cache-session-header-dropped", "headers/session-kept", "headers/session")
 fault("hdr-lite-flag-mismatch", "headers/session-kept", "headers/lite-flag")(
     dropping_upward(lambda name: name.startswith("x-openai-internal"))
 )
-fault("hdr-codex-identity-dropped", NOT_FILTERED, "headers/codex-identity", "headers/turn-state")(
+fault("hdr-codex-identity-dropped", "headers/identity-kept", "headers/codex-identity")(
     dropping_upward(lambda name: name.startswith("x-codex-"))
 )
 fault("hdr-originator-dropped", "headers/identity-kept", "headers/codex-identity")(
@@ -85,15 +85,10 @@ class KeepsCookies(Gateway):
         return aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True))
 
 
-@fault("hdr-response-metadata-dropped", NOT_FILTERED, "headers/reply-metadata")
+@fault("hdr-response-metadata-dropped", "headers/metadata-kept", "headers/reply-metadata")
 class KeepsTheContentType(Gateway):
     def reply_headers(self, turn, reply):
         return CIMultiDict({"content-type": reply.headers["content-type"]})
-
-
-@fault("hdr-response-metadata-not-modelled", "headers/metadata-kept", "headers/reply-metadata")
-class BuildsItsOwnReplyHead(KeepsTheContentType):
-    profile = "semantic"
 
 
 @fault("hdr-zstd-body-unread", "headers/compressed-request", "headers/compressed-request")

@@ -1,6 +1,6 @@
 """Warm-ups, and turns that name `previous_response_id` and hold only what is new."""
 
-from hopspec import Hop, breaks, degraded, scenario, should
+from hopspec import Hop, degraded, scenario, should
 from hopspec.checks.outcome import CLIENT_ERROR_KEPT
 from hopspec_mock import Reply
 from hopspec_scenarios.gateway import samples
@@ -14,7 +14,7 @@ STAYS_OPEN = should(
     "A socket serves one turn after another, also after a turn that failed or was refused.",
     source="OpenAI's guide to WebSocket mode",
     codex=degraded("It connects again, and sends the whole history."),
-    sdk=breaks("The next turn on the connection raises."),
+    sdk=degraded("The next turn on the connection raises."),
     fix="End a turn with exactly one terminal or `error` event, and go on reading the socket.",
 )
 NOT_FOUND_NAMED = should(
@@ -22,7 +22,7 @@ NOT_FOUND_NAMED = should(
     "A turn whose `previous_response_id` cannot be continued gets the error code `previous_response_not_found`.",
     source=f"{OBSERVED}: on this code it sends the whole history, and any other 400 ends the turn",
     codex=degraded("A turn fails that it could have saved."),
-    sdk=breaks("The caller cannot tell that it should send the history."),
+    sdk=degraded("The caller cannot tell that it should send the history."),
     fix="Answer with status 400 and this code, and relay it when an upstream does.",
 )
 

@@ -1,6 +1,6 @@
 """The handshake, and what a gateway does where an upstream will not have one."""
 
-from hopspec import Hop, breaks, degraded, scenario, should
+from hopspec import Hop, degraded, scenario, should
 from hopspec.checks.outcome import FAILURE_SHOWS
 from hopspec.exchange import Exchange
 from hopspec_mock import Reply, Request
@@ -29,7 +29,7 @@ FALLS_BACK = should(
     "When an upstream refuses the upgrade, the request goes to it over HTTP, or the client's handshake gets 426.",
     source="A vendor may turn WebSocket off for an account or a model, and a proxy on the way may lack it",
     codex=degraded("It uses up its retries on the socket before it turns to HTTP, or fails the turn."),
-    sdk=breaks("The request fails, although the upstream would serve it."),
+    sdk=degraded("The request fails, although the upstream would serve it."),
     fix="After a refused handshake, send the whole history to the same upstream with `POST`.",
 )
 TOO_BIG_HANDLED = should(

@@ -4,7 +4,7 @@ import asyncio
 import time
 from zlib import crc32
 
-from hopspec import Hop, Shape, breaks, degraded, must, scenario, should, works
+from hopspec import Hop, Shape, degraded, must, scenario, should, works
 from hopspec.checks.request import MODEL_MAPPED
 from hopspec.exchange import Exchange
 from hopspec_mock import Reply
@@ -47,7 +47,7 @@ TURNS_FAIL_OVER = should(
     "websocket/turns-fail-over",
     "When an upstream's quota runs out on a later turn, the next upstream serves it, at once or on a retry.",
     source=f"The declared `failover` feature; {OBSERVED}: a 429 with no `Retry-After` ends the turn",
-    codex=breaks("It stops with a usage limit, although another upstream has quota."),
+    codex=degraded("It stops with a usage limit, although another upstream has quota."),
     sdk=degraded("Each turn on the connection fails."),
     fix="Send the whole history to the next upstream. Or mark the account, and have the client connect again.",
 )

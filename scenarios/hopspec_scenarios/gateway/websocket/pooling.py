@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from hopspec import Hop, breaks, degraded, scenario, should
+from hopspec import Hop, degraded, scenario, should
 from hopspec.checks.outcome import CLIENT_ERROR_KEPT, DELIVERED
 from hopspec_mock import Gate, Reply, Request
 from hopspec_scenarios.gateway.calls import DELTA, leave, must_reach, reaches
@@ -28,7 +28,7 @@ SURVIVES = should(
     "When an upstream's socket or its state is lost between turns, the next turn is still served.",
     source=f"OpenAI closes a socket after 60 minutes, and what `store: false` kept goes with it; {OBSERVED}",
     codex=degraded("It retries after a failure that the gateway could have spared it, or fails the turn."),
-    sdk=breaks("The request fails, although the upstream is healthy."),
+    sdk=degraded("The request fails, although the upstream is healthy."),
     fix="Read idle sockets, to answer pings and to notice a close. On a new socket send the whole history, "
     "or have the client do so with `previous_response_not_found`.",
 )

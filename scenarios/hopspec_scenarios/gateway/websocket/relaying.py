@@ -22,7 +22,9 @@ KEEPS_ALIVE = should(
     "websocket/keep-alive",
     "While an upstream is silent, a client on a socket gets a text event now and then.",
     source="Codex's idle timer, of five minutes, is reset by events and not by pings",
-    codex=degraded("It abandons a turn that waits or reasons for long, and pays for it again."),
+    codex=works(
+        "As with no gateway: it abandons a turn that waits or reasons for long, and pays for it again."
+    ),
     sdk=works(),
     fix='Send `{"type":"keepalive"}`. A socket has no status to commit, so it may come before `response.created`.',
 )
