@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import os
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import click
@@ -52,15 +54,31 @@ def main() -> None:
     """The reference gateway for the OpenAI Responses API."""
 
 
+@contextmanager
+def _quick_imports() -> Iterator[None]:
+    """Takes a quarter off the start.
+
+    aiohttp reads the system's certificates twice as it is imported, for TLS contexts that the gateway does not
+    use. And what is imported stays, so the garbage collector need never look at it.
+    """
+    environment = dict(os.environ)
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    gc.disable()
+    try:
+        yield
+    finally:
+        del os.environ["SSL_CERT_FILE"]
+        os.environ.update(environment)
+        gc.freeze()
+        gc.enable()
+
+
 @main.command()
 @config_option
 def serve(config: Config) -> None:
     """Serve until SIGTERM or Ctrl-C, then let running requests finish."""
-    gc.disable()  # What is imported stays, so neither the start nor any later collection need look at it.
-    from hopspec_gateway import server
-
-    gc.freeze()
-    gc.enable()
+    with _quick_imports():
+        from hopspec_gateway import server
     try:
         asyncio.run(server.serve(config))
     except ValueError as error:

@@ -1,9 +1,11 @@
 """HTTP to one channel's upstream: its connection pool and its time limits. There is no total limit."""
 
 import asyncio
+import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 from contextvars import ContextVar
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 from weakref import WeakSet
@@ -84,13 +86,18 @@ class Upstream:
         for session in self._sessions.values():
             await session.close()
 
+    @cached_property
+    def _tls(self) -> ssl.SSLContext | bool:
+        """Made on first use, since reading the certificates is slow."""
+        return ssl.create_default_context() if URL(self._channel.base_url).scheme == "https" else True
+
     def _post(self, use: str, url: URL, sent: Headers, body: Pieces) -> Awaitable[aiohttp.ClientResponse]:
         return self._session(use).post(url, headers=sent, data=_Payload(body), allow_redirects=False)
 
     def _session(self, use: str) -> aiohttp.ClientSession:
         if use not in self._sessions:
             self._sessions[use] = aiohttp.ClientSession(
-                connector=_Pool(limit=0, force_close=use == "fresh"),
+                connector=_Pool(limit=0, force_close=use == "fresh", ssl=self._tls),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(total=None, connect=self._channel.timeouts.connect),
                 middlewares=[_upgrade_or_decline] if use == "socket" else [],

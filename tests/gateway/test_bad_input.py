@@ -132,3 +132,12 @@ async def test_an_infinite_count_from_a_chat_upstream_is_a_malformed_reply(rig):
         Reply(body=b'{"choices": [{"message": {"content": "hi"}}], "usage": {"prompt_tokens": 1e999}}')
     )
     assert (await rig.post()).status == 502
+
+
+async def test_a_search_result_that_lists_no_tools_is_refused_by_name(rig):
+    await rig.start(a={"protocol": "chat"}, members="a")
+    history = [
+        {"type": "tool_search_call", "call_id": "c"},
+        {"type": "tool_search_output", "call_id": "c", "tools": {}},
+    ]
+    assert (await rig.post(input=history)).error["param"] == "input[1].tools"

@@ -46,9 +46,9 @@ async def logged(process, event):
 
 
 @asynccontextmanager
-async def serving(rig, folder, script=SERVE, settings=""):
+async def serving(rig, folder, script=SERVE, settings="", upstream=None):
     """The manual's first configuration, as a process that `rig` then talks to."""
-    text = SMALLEST.replace(":8080", ":0").replace("http://127.0.0.1:9000/v1", rig.a.base_url)
+    text = SMALLEST.replace(":8080", ":0").replace("http://127.0.0.1:9000/v1", upstream or rig.a.base_url)
     (folder / "gateway.toml").write_text(settings + text)
     process = await shell(script, folder, stderr=asyncio.subprocess.PIPE)
     try:

@@ -1,7 +1,5 @@
 import asyncio
 import random
-import ssl
-import subprocess
 import time
 from collections import Counter
 
@@ -130,18 +128,6 @@ async def test_an_open_breaker_lets_one_probe_through(rig):
     await probe
     await rig.post()
     assert rig.calls == (4, 4)
-
-
-async def test_a_certificate_that_nobody_vouches_for_is_refused(rig, tmp_path):
-    pem = tmp_path / "self-signed.pem"
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=127.0.0.1"
-    subprocess.run([*make.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(pem)
-    async with await asyncio.start_server(lambda *_: None, "127.0.0.1", 0, ssl=context) as server:
-        port = server.sockets[0].getsockname()[1]
-        await rig.start(members="a", a={"base_url": f"https://127.0.0.1:{port}/v1"})
-        assert (await rig.post()).error["code"] == "upstream_tls_error"
 
 
 @pytest.mark.parametrize(

@@ -132,7 +132,7 @@ class History:
         elif kind == "tool_search_call":
             self._call(item, self._toolbox.search, dumps(item.get("arguments", dict) or {}).decode())
         else:
-            found = Catalog(item.take("tools")).tools.values()
+            found = Catalog({"tools": item.get("tools", list)}).tools.values()
             names = ", ".join(self._toolbox.name_of(tool.name, tool.namespace) for tool in found)
             text = f"These tools can now be called: {names}" if names else "No tools were found."
             self._result(item, [Part("text", text, item.path)])
