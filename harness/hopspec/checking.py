@@ -9,7 +9,7 @@ from pathlib import Path
 from hopspec import runner, settle
 from hopspec.errors import UsageError
 from hopspec.launch import Source, launch
-from hopspec.results import Report
+from hopspec.results import Report, Result
 from hopspec.scenarios import Scenario, library, select
 from hopspec.target import FEATURES, Target, TargetFile
 from hopspec_wire.tomlfile import suggestion
@@ -37,18 +37,23 @@ async def check_async(
     """Run `scenarios`, by default the default suite. Raises `UsageError` if nothing could be judged."""
     started = time.monotonic()
     source = TargetFile.load(source) if isinstance(source, str | Path) else source
-    target, usual = source.target, choose()
-    scenarios = usual if scenarios is None else scenarios
+    target = source.target
+    scenarios = choose() if scenarios is None else scenarios
     validate(target)
     if not scenarios:
-        return Report.of("check", target.name, [], partial=True, facts={"profile": target.profile})
+        return report_of(target, [], 0, {"profile": target.profile})
     order = sorted(scenarios, key=partial(_turn, shared=target.lanes is not None))
     async with launch(source, order, log) as gateway:
         results = {result.id: result for result in await runner.run(gateway, order, on_result)}
-    whole = all(scenario.id in results for scenario in usual)
-    rows = settle.settle([results[scenario.id] for scenario in scenarios], target.known_failures, whole=whole)
-    seconds = round(time.monotonic() - started, 2)
-    return Report.of("check", target.name, rows, partial=not whole, seconds=seconds, facts=gateway.facts)
+    rows = [results[scenario.id] for scenario in scenarios]
+    return report_of(target, rows, round(time.monotonic() - started, 2), gateway.facts)
+
+
+def report_of(target: Target, rows: list[Result], seconds: float, facts: dict[str, str]) -> Report:
+    """Settles known failures and repeated causes over all the rows of a run."""
+    whole = {row.id for row in rows} >= {scenario.id for scenario in choose()}
+    rows = settle.settle(rows, target.known_failures, whole=whole, flaky=target.flaky)
+    return Report.of("check", target.name, rows, partial=not whole, seconds=seconds, facts=facts)
 
 
 def check(
@@ -71,3 +76,6 @@ def validate(target: Target) -> None:
         if name not in features:
             raise UsageError(f"{target.name}: unknown feature `{name}`{suggestion(name, features)}")
     settle.check_keys(target.known_failures, scenarios)
+    for key in (key for key in target.flaky if key not in target.known_failures):
+        hint = suggestion(key, list(target.known_failures))
+        raise UsageError(f"flaky: `{key}` is not under `known_failures`{hint}")

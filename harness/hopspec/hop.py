@@ -92,6 +92,8 @@ class Hop(Trial):
     async def finish(self, exchange: Exchange) -> None:
         """Wait for the end of an exchange that `open` began."""
         await exchange.finish()
+        if exchange.end == "timeout" and (reason := self.gateway.gone()):
+            self.block(reason)
         if not exchange.attempts and not exchange.terms.may_refuse:
             raise Stopped
         for label in exchange.terms.must_call:
@@ -218,7 +220,8 @@ class Hop(Trial):
             await self.gateway.ping(self.lane)
             return
         probe = await self.probe()
-        if probe.end == "timeout" or not (probe.attempts if unserved else probe.status):
+        # An attempt alone proves nothing: it may be the last thing that a dying gateway sent.
+        if probe.end == "timeout" or not probe.status or (unserved and not probe.attempts):
             raise Blocked(
                 self.gateway.gone() or f"even a plain request fails: the client got {probe.summary()}"
             )
@@ -269,6 +272,7 @@ def _merge(found: Violation, own: list[Violation], violations: list[Violation]) 
     """Where the scenario saw the same fault, keep its words and add the general check's evidence."""
     twin = next((v for v in own if v.requirement == found.requirement and not (v.where or v.actual)), None)
     if twin:
+        own.remove(twin)  # A second cause must not overwrite the first.
         for name in ("detail", "where", "line", "expected", "actual", "exchange", "general"):
             setattr(twin, name, getattr(found, name))
     elif all(violation.cause != found.cause for violation in violations):

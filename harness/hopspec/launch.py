@@ -43,6 +43,7 @@ async def launch(
     source: Source, scenarios: Sequence[Scenario], log: Path | None = None
 ) -> AsyncIterator[Gateway]:
     """The gateway, ready for these scenarios."""
+    process.raise_file_limit()
     async with AsyncExitStack() as stack:
         if isinstance(source, Running):
             yield await stack.enter_async_context(source.attach(scenarios[0]))
@@ -122,6 +123,8 @@ async def _started(file: TargetFile, plan: Json, gateway: Gateway, log: Path | N
         finally:
             await child.stop()
             gateway.facts["log"] = str(_keep(_scrubbed(output, gateway), log, target.name))
+            if await process.stays_open(plan["port"]):
+                gateway.facts["left running"] = f"a daemon on port {plan['port']}; keep it in the foreground"
 
 
 def _named(plan: Json) -> Json:

@@ -11,6 +11,7 @@ from hopspec.requirements import CLIENTS, REQUIREMENTS, Effect, Level, Requireme
 
 FORMAT = 1
 Outcome = Literal["pass", "warn", "fail", "known", "skip", "blocked", "error"]
+JUDGED: tuple[Outcome, ...] = ("pass", "warn", "fail", "known")
 
 
 class Violation(msgspec.Struct, omit_defaults=True):
@@ -78,7 +79,7 @@ class Report(msgspec.Struct):
     command: str  # check, fuzz, certify or lint.
     subject: str
     date: str
-    clients: dict[str, Verdict]
+    clients: dict[str, Verdict | None]  # None: too little was tested to say that it works.
     results: list[Result]
     requirements: dict[str, Requirement] = {}  # Those that were broken, so that a report stands alone.
     partial: bool = False  # Something was skipped, left out, or could not be tested.
@@ -95,12 +96,16 @@ class Report(msgspec.Struct):
             v.requirement: REQUIREMENTS[v.requirement] for v in violations if v.requirement in REQUIREMENTS
         }
         broken |= fields.pop("requirements", {})
-        untested = any(result.outcome in ("skip", "blocked", "error") for result in results)
+        untested = any(result.outcome not in JUDGED for result in results)
         fields["partial"] = untested or fields.get("partial", False)
         date = datetime.now(UTC).isoformat(timespec="seconds")
         report = cls(FORMAT, version("hopspec"), command, subject, date, {}, results, broken, **fields)
+        counts = report.counts()
+        judged = sum(counts[outcome] for outcome in JUDGED)
+        is_enough = judged >= max(counts["blocked"] + counts["error"], 1)
         for client in CLIENTS:
-            report.clients[client] = worst(report.effects(v)[client].verdict for v in violations)
+            verdict = worst(report.effects(v)[client].verdict for v in violations)
+            report.clients[client] = verdict if is_enough or verdict != "works" else None
         return report
 
     def effects(self, violation: Violation) -> dict[str, Effect]:

@@ -72,7 +72,9 @@ async def _play(trial: Trial, result: Result) -> None:
     if result.outcome != "pass" and any(violation.level == "MUST" for violation in trial.violations):
         # What the general checks found explains why the scenario could not go on.
         result.outcome, result.reason, result.stopped = "pass", "", True
-    if result.outcome == "pass":
+    if result.stopped and not result.violations:
+        result.outcome, result.reason = "blocked", "no upstream was asked, so it could not go on"
+    elif result.outcome == "pass":
         result.outcome = outcome_of(result.violations)
 
 

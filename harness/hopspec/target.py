@@ -36,6 +36,7 @@ class Target(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     base_url: str = "http://127.0.0.1:{{ port }}/v1"  # Rendered for each route, as are the headers.
     headers: dict[str, str] = {}
     known_failures: dict[str, str] = {}
+    flaky: list[str] = []  # Keys of `known_failures` whose fault does not show in every run.
     install: str = ""  # Shown when the program is missing.
     lanes: Count | None = None
     reset: list[str] = []  # Run before a lane is used again after a failure scenario.

@@ -1,3 +1,4 @@
+from hopspec.checking import choose
 from hopspec.checks.request import ACCEPTED, FIELDS_KEPT, FORM_KEPT
 from hopspec.results import Report, Result, Violation, outcome_of
 from hopspec.settle import fold_repeats, settle
@@ -29,7 +30,40 @@ def test_a_row_that_a_repeat_stopped_is_not_a_pass():
         return [row(id, (ACCEPTED, "400"), stopped=True) for id in ("a/1", "a/2")]
 
     assert outcomes(rows()) == ["fail", "blocked"]
-    assert outcomes(rows(), {"a/1": "why"}) == ["known", "known"]
+    assert outcomes(rows(), {"request/accepted:400": "why"}) == ["known", "known"]
+
+
+def test_a_known_scenario_covers_its_repeats_but_no_other_refusal():
+    assert outcomes([row("a/1", dropped()), row("a/2", dropped())], {"a/1": "why"}) == ["known", "pass"]
+    refused = [row(id, (ACCEPTED, "400"), stopped=True) for id in ("a/1", "a/2", "a/3")]
+    assert outcomes(refused, {"a/1": "why"}) == ["known", "fail", "blocked"]
+
+
+def test_a_skipped_row_does_not_swallow_a_warning():
+    rows = [row("a/1", (FORM_KEPT, "")), row("a/2", (FORM_KEPT, ""))]
+    rows[0].outcome = "skip"
+    assert outcomes(rows) == ["skip", "warn"]
+
+
+def test_a_known_requirement_that_only_a_slow_scenario_tests_is_not_stale():
+    usual = {scenario.requirement.id for scenario in choose()}
+    slow = next(s.requirement.id for s in choose(slow=True) if s.requirement.id not in usual)
+    assert outcomes([row("a/1")], {slow: "why"}) == ["pass"]
+
+
+def test_a_flaky_entry_may_pass_or_fail():
+    rows = settle(
+        [row("a/1"), row("a/2", dropped())], {"a/1": "x", "a/2": "y"}, whole=True, flaky=["a/1", "a/2"]
+    )
+    assert [result.outcome for result in rows] == ["pass", "known"]
+
+
+def test_no_client_is_said_to_work_on_too_little():
+    def codex(*outcomes):
+        return Report.of("check", "x", [Result("a/1", outcome) for outcome in outcomes]).clients["codex"]
+
+    assert [codex(), codex("skip"), codex("blocked"), codex("pass", "blocked", "error")] == [None] * 4
+    assert [codex("pass", "skip", "skip"), codex("pass", "pass", "blocked")] == ["works"] * 2
 
 
 def test_a_known_cause_hides_no_other():
@@ -39,8 +73,9 @@ def test_a_known_cause_hides_no_other():
 
 def test_a_known_cause_that_is_gone_fails_only_a_whole_run():
     known = {"request/fields-kept:tier": "why"}
-    assert outcomes([row("a/1")], known, whole=False) == ["pass"]
-    assert outcomes([row("a/1")], known) == ["pass", "fail"]
+    id = next(scenario.id for scenario in choose() if scenario.requirement is FIELDS_KEPT)
+    assert outcomes([row(id)], known, whole=False) == ["pass"]
+    assert outcomes([row(id)], known) == ["pass", "fail"]
 
 
 def test_exit_statuses():

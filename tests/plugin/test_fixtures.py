@@ -220,3 +220,18 @@ def test_an_unrelated_run_imports_none_of_the_harness(project):
     )
     run = project.pytest("test_other.py")
     assert run.outcomes == {"test_modules": "passed"}, run.text
+
+
+def test_a_proxy_in_the_environment_does_not_get_the_mocks_requests(project, mock_upstream_server):
+    project.env |= {"http_proxy": mock_upstream_server.origin, "no_proxy": "", "NO_PROXY": ""}
+    project.write(
+        "test_it.py",
+        """
+    from urllib.request import urlopen
+
+    def test_it(mock_upstream):
+        urlopen(f"{mock_upstream.base_url}/models").close()
+        assert mock_upstream.requests
+    """,
+    )
+    assert project.pytest().outcomes == {"test_it": "passed"}

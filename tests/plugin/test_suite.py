@@ -98,7 +98,7 @@ def test_a_known_failure_is_a_strict_xfail(project):
     }
     target(project, "\n".join(f'"{key}" = "{reason}"' for key, reason in known.items()))
     project.write("conftest.py", SMALL_LIBRARY)
-    run = project.pytest("--hopspec-target=hopspec.toml")
+    run = project.pytest("--hopspec-target=hopspec.toml", "--hopspec-shard=1/1")
     changed = {"lost-field/case/a": "xfailed", "own/pass/a": "failed", "known-failures/still-fails": "failed"}
     assert run.outcomes == WHOLE | changed
     assert "XPASS(strict)" in run.messages["own/pass/a"]

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from hopspec.reports.summary import UNTESTED, Cause, Summary
-from hopspec.requirements import CLIENTS, Verdict
+from hopspec.requirements import CLIENTS
 from hopspec.results import Report, Result
 
 
@@ -17,7 +17,7 @@ class Changes(NamedTuple):
     fixed: list[str]  # Causes.
     lost: list[str]  # Scenarios that were judged, and now are not.
     added: list[str]  # Scenarios that were not judged, and now are.
-    verdicts: dict[str, tuple[Verdict, Verdict]]  # Those that changed, by the client's name.
+    verdicts: dict[str, tuple[str, str]]  # Those that changed, by the client's name.
 
     def counted(self, strict: bool) -> list[Regression]:
         """A cause under `known_failures` has been accepted, and a warning counts only with `strict`."""
@@ -50,7 +50,7 @@ def changes(old: Report, new: Report) -> Changes:
         lost=[id for id in before if id not in after],
         added=[id for id in after if id not in before],
         verdicts={
-            name: (old.clients[client], new.clients[client])
+            name: (old.clients[client] or "not tested", new.clients[client] or "not tested")
             for client, name in CLIENTS.items()
             if old.clients[client] != new.clients[client]
         },

@@ -114,11 +114,11 @@ class Summary:
 
     def _client(self, client: str, name: str, causes: list[Cause]) -> ClientVerdict:
         verdict = self.report.clients[client]
+        if verdict is None:
+            return ClientVerdict(name, "not tested", "")
         if verdict != "works":
             blamed = (c.violation.requirement for c in causes if c.effects[name].verdict == verdict)
             return ClientVerdict(name, verdict, briefly(list(dict.fromkeys(blamed))))
-        if not self.judged:
-            return ClientVerdict(name, "not tested", "")
         return ClientVerdict(name, verdict, "as far as it was tested" if self.report.partial else "")
 
 

@@ -2,13 +2,16 @@
 
 import asyncio
 import inspect
+import os
 import threading
 import traceback
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from importlib.util import find_spec
 from typing import Any
+from unittest.mock import patch
 
+from hopspec import proxies
 from hopspec.errors import UsageError
 from hopspec_wire.jsontext import Json
 
@@ -19,12 +22,13 @@ _GRACE = 3
 
 @asynccontextmanager
 async def serving(fixture: str, make_app: Callable[[Json], Any], plan: Json) -> AsyncIterator[None]:
-    app = await asyncio.to_thread(_made, fixture, make_app, plan)
-    is_asgi = inspect.iscoroutinefunction(app) or inspect.iscoroutinefunction(app.__call__)
-    if not find_spec(server := "uvicorn" if is_asgi else "werkzeug"):
-        raise UsageError(f"serving this app needs {server}: pip install 'hopspec[serve]'")
-    async with (_asgi if is_asgi else _wsgi)(app, plan["port"]):
-        yield
+    with patch.dict(os.environ, proxies.bypass(os.environ)):
+        app = await asyncio.to_thread(_made, fixture, make_app, plan)
+        is_asgi = inspect.iscoroutinefunction(app) or inspect.iscoroutinefunction(app.__call__)
+        if not find_spec(server := "uvicorn" if is_asgi else "werkzeug"):
+            raise UsageError(f"serving this app needs {server}: pip install 'hopspec[serve]'")
+        async with (_asgi if is_asgi else _wsgi)(app, plan["port"]):
+            yield
 
 
 def _made(fixture: str, make_app: Callable[[Json], Any], plan: Json) -> Any:

@@ -12,7 +12,7 @@ import msgspec
 import pytest
 
 from hopspec import settle
-from hopspec.checking import check_async, choose, validate
+from hopspec.checking import check_async, choose, report_of, validate
 from hopspec.errors import UsageError
 from hopspec.launch import InProcess, Source
 from hopspec.results import Report
@@ -65,7 +65,8 @@ class GatewaySubject(Subject):
         """A known failure that names a cause has no scenario to fail once it is fixed."""
         ids = [scenario.id for scenario in library("gateway")]
         causes = [key for key in self.target.known_failures if not any(matches(id, key) for id in ids)]
-        return [settle.STILL_FAILS.id] if causes and not config.getoption("hopspec_shard") else []
+        is_whole = (config.getoption("hopspec_shard") or "1/1").strip() == "1/1"
+        return [settle.STILL_FAILS.id] if causes and is_whole else []
 
     def judge(self, ids: set[str], test: pytest.Item, crew: Crew) -> Report:
         scenarios = [scenario for scenario in library("gateway") if scenario.id in ids]
@@ -73,7 +74,7 @@ class GatewaySubject(Subject):
         usual = 1 if self.target.lanes or self.target.reset else len(scenarios) // _WORTH_A_START
         copies = min(test.config.getoption("hopspec_copies") or usual, crew.size, len(scenarios))
         if copies > 1:
-            source = self.source(msgspec.structs.replace(self.target, known_failures={}), test)
+            source = self.source(msgspec.structs.replace(self.target, known_failures={}, flaky=[]), test)
             parts = [partial(_check, source, scenarios[number::copies]) for number in range(copies)]
             report = self._joined(crew.share(parts))
         else:
@@ -85,17 +86,14 @@ class GatewaySubject(Subject):
         return report
 
     def _joined(self, parts: Sequence[Report]) -> Report:
-        """Known failures and repeated causes are settled over all the rows, as in a single run."""
+        """The report that a single run would give."""
         rows = sorted((row for part in parts for row in part.results), key=lambda row: row.id)
         for row in rows:
             row.violations, row.repeats = row.violations + row.repeats, []
-        whole = {row.id for row in rows} >= {scenario.id for scenario in choose()}
         facts = parts[0].facts | {"copies": str(len(parts))}
         if "log" in facts:
             facts["log"] = "; ".join(part.facts["log"] for part in parts)
-        rows = settle.settle(rows, self.target.known_failures, whole=whole)
-        seconds = max(part.seconds for part in parts)
-        return Report.of("check", self.target.name, rows, partial=not whole, seconds=seconds, facts=facts)
+        return report_of(self.target, rows, max(part.seconds for part in parts), facts)
 
 
 def _check(source: Source, scenarios: Sequence[Scenario]) -> Report:

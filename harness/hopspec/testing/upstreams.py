@@ -1,6 +1,7 @@
 """The mocks of one test, on a server that the whole session shares."""
 
 import itertools
+import os
 import time
 import traceback
 from collections.abc import Generator, Mapping
@@ -8,6 +9,7 @@ from typing import Protocol, Unpack
 
 import pytest
 
+from hopspec import proxies
 from hopspec_mock import MockServer, Request, Upstream
 from hopspec_mock.upstream import Settings
 
@@ -80,6 +82,10 @@ class MockSession:
         self.numbers = itertools.count(1)
         self.server = MockServer().__enter__()
         config.add_cleanup(self.server.__exit__)
+        patch = pytest.MonkeyPatch()
+        config.add_cleanup(patch.undo)
+        for name, value in proxies.bypass(os.environ).items():
+            patch.setenv(name, value)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
