@@ -62,7 +62,8 @@ def configuration(port: int, mock: str) -> str:
         parts.append(f'[[channels]]\nname = "{name}"\nbase_url = "{mock}/{name}/v1"\n{settings}\n{limits}')
     for name in MODELS:
         members = [f'{{ channel = "{one}", price = {{ input = 2, output = 8 }} }}' for one in (name, "spare")]
-        parts.append(f'[[groups]]\nmodel = "{name}"\nmembers = [{", ".join(members)}]')
+        # With affinity, every thread would soon stay on `spare`, and meet no more faults.
+        parts.append(f'[[groups]]\nmodel = "{name}"\nsticky_seconds = 0\nmembers = [{", ".join(members)}]')
     return "\n".join(parts)
 
 
