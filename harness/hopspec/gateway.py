@@ -160,8 +160,7 @@ class Gateway:
         while not (await hop.probe()).route.startswith(first):
             if time.monotonic() > deadline:
                 self._benched.add(hop.lane.model)
-                raise Blocked(
-                    "the gateway still avoids an upstream that failed earlier; give it a `reset` command"
-                )
+                advice = "`reset` did not end that" if "reset" in self.hooks else "give it a `reset` command"
+                raise Blocked(f"the gateway still avoids an upstream that failed earlier; {advice}")
             await asyncio.sleep(0.25)
         self._benched.discard(hop.lane.model)

@@ -15,10 +15,11 @@ from hopspec import plan as plans
 from hopspec import process
 from hopspec.errors import UsageError
 from hopspec.gateway import Gateway
+from hopspec.reports.files import save
 from hopspec.running import Running
 from hopspec.scenarios import PLAIN, Scenario
 from hopspec.target import Target, TargetFile
-from hopspec.text import Redactor
+from hopspec.text import SECRET_NAME, Redactor
 from hopspec_mock import MockServer
 from hopspec_wire.jsontext import Json, dumps
 
@@ -65,13 +66,7 @@ async def launch(
         if any("tool-bridge" in scenario.needs for scenario in runnable):
             gateway.bridge_adapter()
         for lane in lanes:
-            variables = plan | {"route": lane.routes()[0]}
-            url = file.render("base_url", target.base_url, variables)
-            lane.base_url = plans.checked_url(url, f"{file.argument}: `base_url`")
-            headers = {
-                name: file.render(f"headers.{name}", text, variables) for name, text in target.headers.items()
-            }
-            lane.headers = plans.checked_headers(headers, f"{file.argument}: `headers`")
+            _address(lane, file, plan)
             gateway.secrets += [value for value in _secrets_in(lane.headers) if value not in gateway.secrets]
         if isinstance(source, InProcess):
             if records := await stack.enter_async_context(source.serve(plan)):
@@ -79,6 +74,15 @@ async def launch(
         else:
             await stack.enter_async_context(_started(file, plan, gateway, log))
         yield gateway
+
+
+def _address(lane: plans.Lane, file: TargetFile, plan: Json) -> None:
+    """Give the lane the URL that its clients call, and the headers that they send."""
+    variables, target = plan | {"route": lane.routes()[0]}, file.target
+    url = file.render("base_url", target.base_url, variables)
+    lane.base_url = plans.checked_url(url, f"{file.argument}: `base_url`")
+    headers = {name: file.render(f"headers.{name}", text, variables) for name, text in target.headers.items()}
+    lane.headers = plans.checked_headers(headers, f"{file.argument}: `headers`")
 
 
 async def _lines(records: Callable[[], Sequence[Json]]) -> bytes:
@@ -150,9 +154,7 @@ def _write_files(file: TargetFile, scratch: Path, variables: Json) -> None:
 
 def _secrets_in(settings: Mapping[str, str]) -> list[str]:
     """The values of variables or headers whose names suggest a credential."""
-    named = [
-        value for name, value in settings.items() if re.search("(?i)key|token|secret|password|auth", name)
-    ]
+    named = [value for name, value in settings.items() if SECRET_NAME.search(name)]
     return [value.removeprefix("Bearer ") for value in named if len(value) >= 8]
 
 
@@ -170,5 +172,5 @@ def _keep(text: str, log: Path | None, name: str) -> Path:
         handle, path = tempfile.mkstemp(".log", f"hopspec-{re.sub(r'[^A-Za-z0-9]+', '-', name)[:40]}-")
         os.close(handle)
         log = Path(path)
-    log.write_text(text, encoding="utf-8")
+    save(log, text)
     return log

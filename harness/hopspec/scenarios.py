@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache, partial
@@ -17,6 +17,7 @@ from hopspec_wire.jsontext import Json
 from hopspec_wire.tomlfile import suggestion
 
 Role = Literal["gateway", "vendor"]
+T = TypeVar("T")
 Body = TypeVar("Body", bound=Callable[..., Awaitable[None]])
 
 
@@ -78,8 +79,7 @@ def scenario(
 
     def register(body: Body) -> Body:
         doc = cleandoc(body.__doc__ or "")
-        for name, case in ({"": None} if cases is None else cases).items():
-            full_id, run = (f"{id}/{name}", partial(_with_case, body, case)) if name else (id, body)
+        for full_id, run, case in variants(id, body, cases):
             if (role, full_id) in SCENARIOS:
                 raise UsageError(f"two scenarios have the id {full_id}")
             route = shape if isinstance(shape, Shape) else shape(case)
@@ -91,7 +91,15 @@ def scenario(
     return register
 
 
-def _with_case(body: Callable[..., Awaitable[None]], case: object, trial: object) -> Awaitable[None]:
+def variants(
+    id: str, body: Callable[..., T], cases: Mapping[str, Any] | None
+) -> Iterator[tuple[str, Callable[[Any], T], Any]]:
+    """For each case: its id, the body with the case as its second argument, and the case."""
+    for name, case in ({"": None} if cases is None else cases).items():
+        yield (f"{id}/{name}", partial(_with_case, body, case), case) if name else (id, body, case)
+
+
+def _with_case(body: Callable[..., T], case: object, trial: object) -> T:
     return body(trial, case)
 
 

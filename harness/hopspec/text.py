@@ -10,6 +10,7 @@ T = TypeVar("T")
 _UNPRINTABLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
 )
+SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|signature|password", re.IGNORECASE)
 _FRAGMENT = 12
 _OURS = {"id", "outcome", "requirement", "level", "verdict"}  # Fields that hold only hopspec's own words.
 

@@ -59,6 +59,13 @@ def test_init_writes_a_target_that_passes_and_overwrites_nothing(tmp_path):
     assert (again.returncode, "exists already" in again.stderr) == (2, True)
 
 
+@pytest.mark.parametrize("option", ["--json", "--log"])
+def test_the_target_file_is_never_overwritten(tmp_path, option):
+    (tmp_path / "t.toml").write_text(text := "command = ['true']")
+    assert "would overwrite" in hopspec("check", "t.toml", option, "./t.toml", cwd=tmp_path).stderr
+    assert (tmp_path / "t.toml").read_text() == text
+
+
 def test_no_key_of_a_target_reaches_a_report_or_the_log(tmp_path):
     script = f"echo $OUTER_TOKEN $INNER_KEY {{{{ client_keys[0] }}}}; exec {{{{ python }}}} {EXAMPLE / 'gateway.py'}"
     (tmp_path / "t.toml").write_text(

@@ -89,7 +89,7 @@ def shard(name, *rows, **facts):
 
 def test_merge_reports_a_cause_once_across_shards(saved, tmp_path):
     first, second = (shard(f"{n}/2", row(f"a/{n}", must(general=True))) for n in (1, 2))
-    run = hopspec("merge", saved(first), saved(second), "--json", tmp_path / "all.json")
+    run = hopspec("merge", saved(second), saved(first), "--json", tmp_path / "all.json")
     merged = load(tmp_path / "all.json")
     assert run.exit_code == 1 and "also in     a/2" in run.output
     assert [(len(result.violations), len(result.repeats)) for result in merged.results] == [(1, 0), (0, 1)]

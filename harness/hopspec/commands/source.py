@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from hopspec.commands.options import protect
 from hopspec.errors import UsageError
+from hopspec.reports.files import check_writable
 from hopspec.target import FEATURES, Profile, Target, TargetFile
 
 if TYPE_CHECKING:
@@ -38,10 +40,10 @@ def _flag(name: str) -> str:
 
 
 def gateway_source(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds TARGET, `--log` and the `--url` options, and passes `source` and `log`."""
+    """Adds TARGET, `--log` and the `--url` options, and passes `source` and `log`. It goes below `judging`."""
 
     @wraps(command)
-    def with_source(target: str | None, log: Any, **options: Any) -> None:
+    def with_source(target: str | None, log: Path | None, **options: Any) -> None:
         signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
         # Hypothesis would leave its cache in the current folder.
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -52,12 +54,16 @@ def gateway_source(command: Callable[..., None]) -> Callable[..., None]:
         if given and "url" not in given:
             raise UsageError(f"{_flag(next(iter(given)))} goes with --url; a target file has its own setting")
         source = _running(given) if given else TargetFile.load(target or "reference")
-        command(source=source, log=Path(log.name) if log else None, **options)
+        if isinstance(source, TargetFile):
+            protect([source.argument], [*options["output"].files.values(), *filter(None, [log])])
+        if log:
+            check_writable(log)
+        command(source=source, log=log, **options)
 
     for name, settings in reversed(_URL_OPTIONS.items()):
         text: Any = settings["help"] if name == "url" else f"With --url: {settings['help']}"
         click.option(_flag(name), **{**settings, "help": text})(with_source)
-    log_file = click.File("w", lazy=False)
+    log_file = click.Path(path_type=Path)
     click.option("--log", type=log_file, metavar="FILE", help="Keep the target's output here.")(with_source)
     return click.argument("target", required=False)(with_source)
 

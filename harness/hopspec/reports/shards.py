@@ -15,10 +15,13 @@ def merge(reports: list[Report]) -> Report:
     _check_one_run(reports)
     first = reports[0]
     whole = _has_every_shard(reports) and not any("selection" in report.facts for report in reports)
+    rows = [result for report in reports for result in report.results]
+    if first.command == "check":  # The order decides which row keeps a repeated cause.
+        rows.sort(key=lambda row: row.id)
     merged = Report.of(
         first.command,
         first.subject,
-        fold_repeats([result for report in reports for result in report.results]),
+        fold_repeats(rows),
         requirements={id: found for report in reports for id, found in report.requirements.items()},
         partial=not whole and any(report.partial for report in reports),
         seconds=max(report.seconds for report in reports),

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from inspect import cleandoc
 from types import TracebackType
 from typing import Any, ClassVar, Self, TypeVar
@@ -10,7 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import pytest
 
 from hopspec.errors import UsageError
-from hopspec.scenarios import discover, matches
+from hopspec.scenarios import discover, matches, variants
 from hopspec.testing.options import MARKER
 from hopspec_mock import Request, Upstream
 from hopspec_wire.jsontext import Json
@@ -113,18 +112,13 @@ def client_case(
     """
 
     def register(body: Body) -> Body:
-        for name, case in ({"": None} if cases is None else cases).items():
-            full_id, play = (f"{id}/{name}", partial(_with_case, body, case)) if name else (id, body)
+        for full_id, play, _ in variants(id, body, cases):
             if full_id in CASES:
                 raise UsageError(f"two client cases have the id {full_id}")
             CASES[full_id] = ClientCase(full_id, cleandoc(body.__doc__ or ""), frozenset(needs), play)
         return body
 
     return register
-
-
-def _with_case(body: Callable[..., Iterator[None]], case: object, task: ClientTask) -> Iterator[None]:
-    return body(task, case)
 
 
 def client_cases(

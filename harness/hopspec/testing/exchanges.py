@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from hopspec.text import Redactor, printable, shorten
+from hopspec.text import SECRET_NAME, Redactor, printable, shorten
 from hopspec_mock import Request, Upstream
 
 _MOST_EXCHANGES = 10
 _MOST_BYTES = 6000
 _SHORTEST_SECRET = 8  # Anything shorter is a placeholder, and removing it would garble ordinary words.
-_SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|signature|password", re.IGNORECASE)
 _QUERY_FIELD = re.compile(r"[?&]([^=&]*)=([^&]*)")
 
 
@@ -42,5 +41,5 @@ def _message(mark: str, start: str, headers: list[tuple[str, str]], body: bytes)
 
 def _secrets(request: Request) -> Iterator[str]:
     for name, value in [*request.headers, *_QUERY_FIELD.findall(request.target)]:
-        if _SECRET_NAME.search(name):
+        if SECRET_NAME.search(name):
             yield from (word for word in value.split() if len(word) >= _SHORTEST_SECRET)
