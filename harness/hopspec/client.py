@@ -10,6 +10,7 @@ from typing import Any, Literal
 import aiohttp
 from yarl import URL
 
+from hopspec.patience import patiently
 from hopspec.results import Leg, Message
 from hopspec.text import one_line, shorten
 from hopspec_wire import codings, sse
@@ -153,7 +154,7 @@ class Call:
             return len(self.events) >= wanted if isinstance(wanted, int) else self.of_type(wanted)
 
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds or self.patience):
+            async with patiently(seconds or self.patience):
                 while not holds() and self.end == "open":
                     self._changed.clear()
                     await self._changed.wait()
@@ -164,7 +165,7 @@ class Call:
         before = 0
         while not await self.until(lambda: self.end != "open", seconds):
             if not self._is_catching_up(before):
-                await self._stop("timeout", f"still open after {seconds or self.patience:g} s")
+                await self._stop("timeout", f"still open after {time.monotonic() - self.started_at:.0f} s")
             before = len(self._received)
         await asyncio.wait([self._task])
 

@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
@@ -13,6 +13,7 @@ from hopspec import traffic
 from hopspec.checks.exchange import Setting, check_exchange
 from hopspec.client import Headers
 from hopspec.exchange import Answer, Attempt, Exchange, Terms
+from hopspec.patience import patiently
 from hopspec.plan import Lane
 from hopspec.requirements import Requirement
 from hopspec.results import Transcript, Violation
@@ -91,7 +92,10 @@ class Hop(Trial):
 
     async def finish(self, exchange: Exchange) -> None:
         """Wait for the end of an exchange that `open` began."""
-        await exchange.finish()
+        if not await exchange.until(lambda: exchange.end != "open"):
+            with suppress(Blocked):  # A gateway that is merely busy catches up while it answers this.
+                await self.gateway.ping(self.lane)
+        await exchange.finish(self.patience / 4)
         if exchange.end == "timeout" and (reason := self.gateway.gone()):
             self.block(reason)
         if not exchange.attempts and not exchange.terms.may_refuse:
@@ -165,10 +169,10 @@ class Hop(Trial):
         """Whether this happened in time. A gateway that is merely busy gets a second chance."""
         task = asyncio.ensure_future(awaitable)
         try:
-            await asyncio.wait([task], timeout=seconds or self.patience)
+            await _wait(task, seconds or self.patience)
             if not task.done():
                 await self.gateway.ping(self.lane)
-                await asyncio.wait([task], timeout=(seconds or self.patience) / 4)
+                await _wait(task, (seconds or self.patience) / 4)
             if task.done():
                 task.result()
             return task.done()
@@ -266,6 +270,12 @@ class Hop(Trial):
             earlier = sum(a.label == label and a.request is not request for a in owner.attempts)
             answer = answer[min(earlier, len(answer) - 1)]
         return (answer if isinstance(answer, Reply) else answer(request)).always()
+
+
+async def _wait(task: asyncio.Future[Any], seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with patiently(seconds):
+            await asyncio.wait([task])
 
 
 def _merge(found: Violation, own: list[Violation], violations: list[Violation]) -> None:
