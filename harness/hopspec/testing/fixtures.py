@@ -1,6 +1,5 @@
 """The fixtures. This module loads in every pytest run, so each imports what it needs when it is used."""
 
-import gc
 from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -12,7 +11,7 @@ if TYPE_CHECKING:
 
     from hopspec.testing.clients import ClientTask
     from hopspec.testing.hints import HintTask
-    from hopspec.testing.upstreams import Mocks, UpstreamFactory
+    from hopspec.testing.upstreams import UpstreamFactory
     from hopspec_mock import MockServer, Upstream
     from hopspec_mock.inprocess import RespxMock
 
@@ -20,22 +19,27 @@ if TYPE_CHECKING:
 @pytest.fixture
 def mock_upstream(request: pytest.FixtureRequest) -> "Upstream":
     """A Responses API upstream of this test's own, with `base_url`, `script(...)` and `requests`."""
-    return _mocks(request).upstream()
+    from hopspec.testing.upstreams import mocks_of
+
+    return mocks_of(request).upstream()
 
 
 @pytest.fixture
 def mock_upstream_factory(request: pytest.FixtureRequest) -> "UpstreamFactory":
     """Call it for each further upstream: `mock_upstream_factory("backup", key="k")`."""
-    return _mocks(request).upstream
+    from hopspec.testing.upstreams import mocks_of
+
+    return mocks_of(request).upstream
 
 
 @pytest.fixture
 def mock_upstream_server(request: pytest.FixtureRequest) -> "Iterator[MockServer]":
     """A mock on a port of this test's own: it serves `/v1` with no prefix, and can `refuse()` connections."""
+    from hopspec.testing.upstreams import mocks_of
     from hopspec_mock import MockServer
 
     with MockServer() as server:
-        _mocks(request).watch(server)
+        mocks_of(request).watch(server)
         yield server
 
 
@@ -44,10 +48,11 @@ def respx_upstream(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPat
     """The mock in process: it answers every httpx and httpx2 request, under any host name."""
     _require("respx", "respx", *["pytest_httpx2"] * bool(find_spec("httpcore2")))
     from hopspec.testing.fence import fence_in
+    from hopspec.testing.upstreams import mocks_of
     from hopspec_mock.inprocess import RespxMock
 
     with RespxMock() as mock:
-        _mocks(request).watch(mock)
+        mocks_of(request).watch(mock)
         fence_in(monkeypatch, mock.upstream().note)
         yield mock
 
@@ -80,18 +85,6 @@ def cache_hint_task(request: pytest.FixtureRequest, respx_upstream: "RespxMock")
     if not hasattr(request, "param"):
         pytest.fail("`cache_hint_task` needs `@cache_hint_cases()` on the test", pytrace=False)
     return HintTask(request.param, respx_upstream.upstream())
-
-
-def _mocks(request: pytest.FixtureRequest) -> "Mocks":
-    """Imports make many objects and no garbage, so the collector rests: that is a tenth of their time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        from hopspec.testing.upstreams import mocks_of
-    finally:
-        if was_enabled:
-            gc.enable()
-    return mocks_of(request)
 
 
 def _require(extra: str, *modules: str) -> None:
