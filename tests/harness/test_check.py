@@ -101,7 +101,7 @@ def test_shards_cover_the_selection_once(tmp_path):
         ('command = "x"', "Expected `array`"),
         (
             'command = ["x"]\nprofile = "Transparent"',
-            "`profile` cannot be `Transparent`; did you mean `transparent`",
+            "unknown value `Transparent` in `profile`; did you mean `transparent`",
         ),
         ('command = ["x"]\n[env]\nA = "1"\nPORT = 1', "got `int` - at `env.PORT`"),
         ('command = ["x"]\n[headers]\n"a b" = "1"', "`a b` is not a valid header"),

@@ -156,7 +156,8 @@ def test_an_unwritable_report_is_refused_before_the_run_and_spoils_no_other():
     assert Path("old.json").read_text() == "kept" and not Path("new.xml").exists()
 
 
-def test_the_examples_of_the_page_do_what_it_shows(capsys):
+def test_the_examples_of_the_page_do_what_it_shows(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
     Path("reply.sse").write_bytes(HEAD + BAD)
     command, *shown = re.search(r"```console\n\$ hopspec (.*?)```", PAGE, re.DOTALL)[1].splitlines()
     printed = hopspec(*shlex.split(command)).output.splitlines()

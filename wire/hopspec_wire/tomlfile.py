@@ -39,7 +39,7 @@ def _explained(message: str, data: object, shape: type[Any]) -> str:
         return f"unknown key `{unknown[1]}`{f' in `{name}`' if name else ''}{suggestion(unknown[1], keys)}"
     if wrong := re.fullmatch(r"Invalid enum value '?(.*?)'?", problem, re.DOTALL):
         values = [str(value) for info in types for value in getattr(info, "values", ())]
-        return f"`{name}` cannot be `{wrong[1]}`{suggestion(wrong[1], values)}"
+        return f"unknown value `{wrong[1]}` in `{name}`{suggestion(wrong[1], values)}"
     table = data.get(name.removesuffix("[...]")) if isinstance(data, dict) else None
     if problem.startswith("Expected `str`") and isinstance(table, dict):  # msgspec does not say which entry.
         name = name.replace("[...]", next((f".{k}" for k, v in table.items() if not isinstance(v, str)), ""))
