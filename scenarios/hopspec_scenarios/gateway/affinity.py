@@ -11,6 +11,7 @@ from hopspec.exchange import Answer, Exchange
 from hopspec.hop import Options
 from hopspec.requirements import Requirement
 from hopspec_mock import Reply, Request
+from hopspec_scenarios.gateway import samples
 from hopspec_scenarios.gateway.calls import second_key
 from hopspec_scenarios.gateway.headers import TURN_STATE
 from hopspec_wire import items
@@ -119,6 +120,8 @@ class Accounts:
         exchange = await self.turn(down="a" if label == "b" else "")
         if not (exchange.completed and exchange.route.endswith(label)):
             self.hop.block(f"upstream {label.upper()} did not serve the first turn")
+        if self.state.kind != "response":  # In a real thread, the state soon lies far from the end.
+            self.thread.replay([item for n in range(20) for item in samples.used_tool(f"call_{n}", "ok")])
         return exchange
 
     def _body(self, path: str, first: bool) -> Json:

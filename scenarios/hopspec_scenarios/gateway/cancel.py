@@ -1,8 +1,11 @@
 """What becomes of the upstream's work when the client hangs up."""
 
+from typing import Unpack
+
 from hopspec import Hop, degraded, must, scenario, should
 from hopspec.checks.outcome import DELIVERED
 from hopspec.exchange import Attempt, Exchange
+from hopspec.hop import Options
 from hopspec_mock import Gate, Reply
 from hopspec_mock.reply import Position
 from hopspec_scenarios.gateway.calls import DELTA, STREAM, WORDS, Call, by_call, leave, must_reach
@@ -42,8 +45,19 @@ async def expect_closed(hop: Hop, exchange: Exchange, asked: list[Attempt]) -> N
 @scenario("cancel/mid-stream", CANCELS)
 async def mid_stream(hop: Hop) -> None:
     """The client leaves after the first delta of a stream that goes on."""
+    await _leave_mid_stream(hop)
+
+
+@scenario("cancel/after-failover", CANCELS, needs=["failover"], disrupts=True)
+async def after_failover(hop: Hop) -> None:
+    """The first upstream answers 503, and the client leaves in the middle of the second's stream."""
+    await _leave_mid_stream(hop, a=Reply.error(503))
+
+
+async def _leave_mid_stream(hop: Hop, **options: Unpack[Options]) -> None:
     gate = Gate()
-    exchange = STREAM.open(hop, ENDLESS.wait(DELTA, gate), "Go on and on.", marker="Go on and on.")
+    options["marker"] = "Go on and on."
+    exchange = STREAM.open(hop, ENDLESS.wait(DELTA, gate), options["marker"], **options)
     await must_reach(hop, exchange, gate)
     asked = exchange.attempts
     await leave(exchange, gate, DELTA)

@@ -1,8 +1,8 @@
 """Several turns, in which the client sends back what it really received."""
 
-from hopspec import Hop, breaks, must, scenario
+from hopspec import Hop, breaks, must, scenario, traffic
 from hopspec.checks.outcome import NO_FALSE_SUCCESS
-from hopspec.checks.request import CIPHERTEXT_KEPT, IDS_RESTORED, ITEMS_KEPT
+from hopspec.checks.request import CIPHERTEXT_KEPT, IDS_RESTORED, ITEMS_KEPT, TOOLS_KEPT
 from hopspec.exchange import Exchange
 from hopspec_mock import Reply
 from hopspec_scenarios.gateway import samples
@@ -70,6 +70,21 @@ async def tool_loop(hop: Hop, lite: bool) -> None:
             items.input_message("Again."),
         ]
         new = samples.results_for(output) or late
+
+
+@scenario("conversation/settings-change", TOOLS_KEPT, cases={"classic": False, "lite": True})
+async def settings_change(hop: Hop, lite: bool) -> None:
+    """The second turn of a thread has other tools, options and headers, and the third has the first's again."""
+    conversation = hop.conversation(lite=lite)
+    usual, session = conversation.tools, conversation.session
+    await hop.send(conversation.turn("Say hello."), Reply("Hello."))
+    conversation.tools = [*usual[1:], traffic.namespace("docs", traffic.function_tool("read", "Reads."))]
+    body = conversation.turn("Think harder.", text={"verbosity": "high"}, service_tier="priority")
+    body["reasoning"]["effort"] = "high"
+    headers = {"x-codex-window-id": f"{session}:1", "x-codex-turn-metadata": '{"request_kind":"turn"}'}
+    await hop.send(body, Reply("Hm."), headers=headers)
+    conversation.tools = usual
+    await hop.send(conversation.turn("As before."), Reply("Hello."))
 
 
 @scenario("conversation/late-ciphertext", CIPHERTEXT_KEPT)

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from hopspec import Hop, scenario
-from hopspec.checks.outcome import CUT_SHOWS, DELIVERED, NO_FALSE_SUCCESS
+from hopspec.checks.outcome import CUT_CLOSED, CUT_SHOWS, DELIVERED, NO_FALSE_SUCCESS
 from hopspec.checks.reply_meaning import ENDING_KEPT
 from hopspec_mock import Byte, Inside, Reply
 from hopspec_mock.reply import How, Position
@@ -60,13 +60,15 @@ UNFINISHED = {
     "stream-done-marker": Reply(THOUGHT).edit(_only_done_marker),
     "json-cut": WORDS.cut(Byte(-40), "close"),
     "json-from-stream": Reply("One two three.", stream=True).cut(ITEM_DONE, "close"),
+    "json-from-ended-stream": Reply("One two three.", stream=True).cut(ITEM_DONE, "end"),
 }
 
 
 @by_call("endings/unfinished", NO_FALSE_SUCCESS, UNFINISHED, disrupts=True)
 async def unfinished(hop: Hop, call: Call, reply: Reply) -> None:
     """No upstream finishes its response. Any failure is legal."""
-    await call.send(hop, reply)
+    # A client that asked for no stream has no use for a closing event.
+    await call.send(hop, reply, waive=[CUT_CLOSED] if call is JSON else [])
 
 
 FILTERED = {"incomplete_details": {"reason": "content_filter"}}

@@ -4,6 +4,8 @@ import time
 
 from hopspec import Hop, Shape, breaks, degraded, must, scenario, should, works
 from hopspec.checks.outcome import CLIENT_ERROR_KEPT, FAILURE_SHOWS, WAIT_HINT_KEPT
+from hopspec.exchange import Exchange
+from hopspec.hop import Options
 from hopspec_mock import Reply
 from hopspec_scenarios.gateway.calls import STREAM, WORDS, Call, by_call
 from hopspec_scenarios.gateway.failover import BAD_GATEWAY, OVERFLOW
@@ -31,6 +33,14 @@ NO_REPLY_NAMED = should(
     codex=works("As with no gateway: it reports a cut stream six times, with no word of the cause."),
     sdk=works("As with no gateway: a stream yields nothing and raises nothing."),
     fix="Look at the start of a 200 before relaying it. If it is neither JSON nor events, fail over or answer 502.",
+)
+RETRY_SERVED = should(
+    "errors/retry-served",
+    "A client's retry is treated as any other request, and not given the failure of its first try.",
+    source="Codex 0.177.4 and openai-python 3.77.0, observed: after a 5xx both send the same request again",
+    codex=degraded("A passing fault uses up all its retries."),
+    sdk=degraded("A passing fault uses up all its retries."),
+    fix="Store no failure under a request's id or body. Codex's `x-client-request-id` names the whole thread.",
 )
 
 RETRIES = 20  # Seconds for a gateway that backs off between its attempts.
@@ -68,6 +78,26 @@ OUTAGES = {
 async def outage(hop: Hop, call: Call, reply: Reply) -> None:
     """Every upstream fails, each time. Any error that the client may retry is legal."""
     await call.send(hop, reply, seconds=RETRIES)
+
+
+@scenario("errors/client-retry", RETRY_SERVED, cases={"codex": False, "sdk": True}, disrupts=True)
+async def client_retry(hop: Hop, sdk: bool) -> None:
+    """Every upstream answers 500 and recovers, and the client sends the same request again.
+
+    A gateway that rests its upstreams may refuse the retry, as long as it refuses other requests too.
+    """
+
+    async def ask(text: str, reply: Reply, retries: int = 0) -> Exchange:
+        body = {"input": f"{text} {hop.session}"} if sdk else hop.turn(text)
+        options = (
+            Options(client="sdk", headers={"x-stainless-retry-count": str(retries)}) if sdk else Options()
+        )
+        return await hop.send(body, reply, **(options | Options(may_refuse=True, seconds=RETRIES)))
+
+    await ask("Say hello.", Reply.error(500))
+    if not (await ask("Say hello.", WORDS, 1)).attempts and (await ask("Say goodbye.", WORDS)).completed:
+        again = await ask("Say hello.", WORDS, 2)
+        hop.expect(again.attempts, f"Another request was served, and the retry got {again.summary()}.")
 
 
 @scenario("errors/all-refused", FAILURE_SHOWS, shape=Shape(all_refused=True), disrupts=True)

@@ -135,6 +135,17 @@ async def large_request(hop: Hop) -> None:
     expect_failover(hop, exchange)
 
 
+@scenario("failover/compressed-request", FAILS_OVER, needs=["failover"], disrupts=True)
+async def compressed_request(hop: Hop) -> None:
+    """A request in zstd meets a 503. The second attempt may be compressed or not, with headers to match."""
+    exchange = STREAM.open(hop, a=Reply.error(503), coding="zstd", may_refuse=True)
+    await exchange.finish()
+    if not exchange.attempts:
+        hop.skip("the gateway takes no compressed request; see headers/compressed-request")
+    await hop.finish(exchange)
+    expect_failover(hop, exchange)
+
+
 DROPS = {
     "stream-before-headers": WORDS.cut("before-headers"),
     "stream-in-headers": WORDS.cut("in-headers", "close"),

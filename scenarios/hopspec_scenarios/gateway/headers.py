@@ -13,6 +13,7 @@ from hopspec.checks.headers import (
 )
 from hopspec.checks.outcome import ENCODING_TRUE
 from hopspec_mock import Reply, Request
+from hopspec_scenarios.gateway import samples
 from hopspec_scenarios.gateway.calls import (
     JSON,
     STREAM,
@@ -23,6 +24,7 @@ from hopspec_scenarios.gateway.calls import (
     new_thread,
     second_key,
 )
+from hopspec_wire import items
 
 READS_COMPRESSED = should(
     "headers/compressed-request",
@@ -39,6 +41,14 @@ TURN_STATE_KEPT = should(
     codex=degraded("The upstream cannot keep the turn on one server."),
     sdk=works(),
     fix="Relay the header both ways.",
+)
+TURN_STATE_ENDS = should(
+    "headers/turn-state-ends",
+    "The `x-codex-turn-state` of one turn is not added to the next.",
+    source="Codex 0.177.4, observed: it drops the value when the turn ends",
+    codex=degraded("The upstream takes a new turn for part of an old one."),
+    sdk=works(),
+    fix="Forward the header when the client sends it, and keep no copy.",
 )
 
 TURN_STATE = "x-codex-turn-state"
@@ -82,7 +92,7 @@ async def reply_metadata(hop: Hop, call: Call) -> None:
 
 @scenario("headers/turn-state", TURN_STATE_KEPT)
 async def turn_state(hop: Hop) -> None:
-    """The upstream sets turn state, and the client repeats what it got. The gateway may wrap the value."""
+    """The upstream sets turn state, and the client repeats it until the turn ends. The gateway may wrap the value."""
     state = f"turn-{hop.session}"
     shown = (await STREAM.send(hop, Reply("One.", headers={TURN_STATE: state}))).header(TURN_STATE)
     if not hop.expect(shown, f"`{TURN_STATE}` did not reach the client."):
@@ -91,6 +101,9 @@ async def turn_state(hop: Hop) -> None:
     message = f"`{TURN_STATE}` did not come back to the upstream as it was issued."
     actual = returned or "(absent)"
     hop.expect(returned == state, message, expected=state, actual=actual)
+    later = await hop.send(hop.turn("Say hello.", items.message("One."), "Now another thing."), WORDS)
+    reused = later.forwarded.header(TURN_STATE) == state
+    hop.expect(not reused, f"The next turn was given the last one's `{TURN_STATE}`.", TURN_STATE_ENDS)
 
 
 @scenario("headers/openai-model", MODEL_HEADER, needs=["model-mapping"])
@@ -127,8 +140,13 @@ async def cookies(hop: Hop) -> None:
 
 @scenario("headers/compressed-request", READS_COMPRESSED, cases={"zstd": "zstd", "gzip": "gzip"})
 async def compressed_request(hop: Hop, coding: str) -> None:
-    """The body may reach the upstream compressed or not, with headers to match."""
-    exchange = await STREAM.send(hop, WORDS, coding=coding, may_refuse=True)
+    """The body may reach the upstream compressed or not, with headers to match.
+
+    It holds a test log, which fills several blocks and compresses well, though less than a hundredfold.
+    """
+    log = "".join(f"tests/test_birds.py::test_wades[{n}] PASSED\n" for n in range(4000))
+    body = hop.turn("Run the tests.", *samples.used_tool("call_1", log))
+    exchange = await hop.send(body, WORDS, coding=coding, may_refuse=True)
     hop.expect(exchange.attempts or exchange.status == 415, f"The client got {exchange.summary()}.")
 
 

@@ -130,12 +130,12 @@ async def sdk_forms(hop: Hop) -> None:
 
 @scenario("request/chunked", CHUNKED_READ)
 async def chunked(hop: Hop) -> None:
-    """The body comes with `Transfer-Encoding: chunked`."""
+    """The body comes with `Transfer-Encoding: chunked`, and is more than a server takes in one read."""
     exchange = await hop.send(
-        hop.turn("Say hello. " * 20_000), Reply("Hello."), chunked=True, may_refuse=True
+        hop.turn("Say hello. " * 80_000), Reply("Hello."), chunked=True, may_refuse=True
     )
     hop.expect(
-        exchange.attempts or exchange.status == 411,
+        exchange.attempts or exchange.status in (411, 413),  # A limit of size is judged elsewhere.
         f"No upstream was asked. The client got {exchange.summary()}.",
     )
 

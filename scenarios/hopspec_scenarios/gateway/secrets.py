@@ -6,7 +6,7 @@ from hopspec import Hop, scenario, should, works
 from hopspec.checks.headers import ADDRESS_STAYS, CLIENT_KEY_STAYS, UPSTREAM_KEY_STAYS, find_key
 from hopspec.checks.outcome import ERROR_SHAPE
 from hopspec_mock import Reply, Request
-from hopspec_scenarios.gateway.calls import DELTA, STREAM, WORDS, Call, by_call
+from hopspec_scenarios.gateway.calls import DELTA, JSON, STREAM, WORDS, Call, by_call
 from hopspec_scenarios.gateway.errors import RETRIES
 
 KEY_REMOVED = should(
@@ -28,19 +28,30 @@ async def client_key(hop: Hop) -> None:
 
 
 def _quoting(failure: Callable[[str], Reply]) -> Callable[[Request], Reply]:
-    """An answer that is made of a message with the key that the upstream got."""
+    """An answer that is made of a message with the key that the upstream got, twice."""
 
     def answer(request: Request) -> Reply:
         key = (request.header("authorization") or "").removeprefix("Bearer ")
-        return failure(f"Incorrect API key provided: {key}.")
+        return failure(f"Incorrect API key provided: {key}. Check that {key} is active.")
 
     return answer
+
+
+WRONG_KEY = _quoting(lambda text: Reply.error(401, "invalid_api_key", text))
 
 
 @by_call("secrets/key-in-error", UPSTREAM_KEY_STAYS, needs=["auth"], disrupts=True)
 async def key_in_error(hop: Hop, call: Call) -> None:
     """Every upstream answers 401 and quotes the key that it got. Any error without the key is legal."""
-    await call.send(hop, _quoting(lambda text: Reply.error(401, "invalid_api_key", text)), seconds=RETRIES)
+    await call.send(hop, WRONG_KEY, seconds=RETRIES)
+
+
+@scenario("secrets/key-when-compressed", UPSTREAM_KEY_STAYS, needs=["auth"], disrupts=True)
+async def key_when_compressed(hop: Hop) -> None:
+    """As `secrets/key-in-error`, and the upstream compresses the error if the gateway offers a coding."""
+    for upstream in hop.upstreams.values():
+        upstream.compress = True
+    await JSON.send(hop, WRONG_KEY, client="sdk", seconds=RETRIES)
 
 
 def _failed(text: str) -> Reply:

@@ -157,3 +157,17 @@ async def results(hop: Hop) -> None:
     history = [item for pair in zip(call_ids, outputs, strict=True) for item in samples.used_tool(*pair)]
     patch = items.custom_tool_call("apply_patch", PATCH, call_id="call_2")
     await hop.send(hop.turn("Go.", *history, patch, items.tool_output(patch, "Done.")), Reply("Done."))
+
+
+@scenario("tools/rich-results", ITEMS_KEPT, cases={"classic": False, "lite": True})
+async def rich_results(hop: Hop, lite: bool) -> None:
+    """A function and a custom tool each return text, an image and a file."""
+    parts = [
+        {"type": "input_text", "text": "The page."},
+        {"type": "input_image", "image_url": samples.PNG, "detail": "high"},
+        {"type": "input_file", "filename": "a.pdf", "file_data": "data:application/pdf;base64,JVBERi0="},
+        {"type": "input_text", "text": "That is all."},
+    ]
+    custom = items.custom_tool_call("exec" if lite else "apply_patch", PATCH, call_id="call_2")
+    history = [*samples.used_tool("call_1", parts), custom, items.tool_output(custom, parts)]
+    await hop.send(hop.turn("Look.", *history, lite=lite), Reply("Seen."))
