@@ -1,4 +1,4 @@
-"""How fast `hopspec lint` reads a large stream, and in how much memory. Usage: lint.py [MEGABYTES]"""
+"""How fast `hopspec lint` reads a large stream, and in how much memory."""
 
 import os
 import subprocess
@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
+
+import click
 
 from hopspec_wire import items, sse
 from hopspec_wire.events import EventBuilder
@@ -55,6 +57,8 @@ def measure(path: Path) -> tuple[float, float]:
     return used.ru_utime + used.ru_stime, used.ru_maxrss / (10**6 if sys.platform == "darwin" else 10**3)
 
 
+@click.command()
+@click.option("--megabytes", default=100)
 def main(megabytes: int) -> None:
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as writer:
         path = Path(folder, "stream.sse")
@@ -69,4 +73,4 @@ def main(megabytes: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 100)
+    main()
