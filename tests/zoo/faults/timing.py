@@ -147,4 +147,4 @@ fault("time-slow-reader-unbounded", "timing/backpressure", "timing/flood")(Queue
 
 @fault("time-slow-reader-loses-events", "reply/events-kept", "timing/slow-reader")
 class DropsWhenFull(Queues):
-    size = 256
+    size = 8  # Well below what the sockets can buffer, which differs from run to run.
