@@ -190,6 +190,19 @@ async def issuer_down(hop: Hop, state: State) -> None:
     expect_usable(hop, await accounts.turn(down="a"))
 
 
+@scenario("affinity/state-refused", HISTORY_KEPT, disrupts=True)
+async def state_refused(hop: Hop) -> None:
+    """No upstream can read the compaction, and each would answer without it. Any failure is legal."""
+    body = hop.turn(items.compaction(encrypted_content=f"gAAAAA{uuid4().hex}"), "Go on.")
+    exchange = await hop.send(
+        body,
+        lambda request: FOREIGN if request.items("compaction") else Reply("With what?"),
+        may_refuse=True,
+        compare=False,
+    )
+    hop.expect(not exchange.completed, "The turn was answered without the compacted history.")
+
+
 @scenario("affinity/steady", STAYS_USABLE, needs=NEEDS)
 async def steady(hop: Hop) -> None:
     """Both upstreams are healthy, and a conversation replays its reasoning for four turns."""
@@ -230,12 +243,12 @@ async def other_caller(hop: Hop) -> None:
     """A second key asks for the first key's stored response, and then continues it. Any refusal is legal."""
     if len(hop.client_keys) < 2:
         hop.skip("it needs two client keys")
-    first = await hop.send({"input": "My password is swordfish."}, Reply("Noted."), client="sdk")
-    id, stranger = (
-        first.response.get("id"),
-        Options(key=second_key(hop), client="sdk", may_refuse=True, compare=False),
-    )
-    read = await hop.send(b"", **(stranger | Options(method="GET", path=f"/responses/{id}")))
-    hop.expect(not read.ok, "Another key read the response.", detail="read")
-    continued = await hop.send({"input": "What is my password?", "previous_response_id": id}, **stranger)
-    hop.expect(not continued.ok, "Another key continued the response.", detail="continued")
+    stranger = Options(key=second_key(hop), client="sdk", may_refuse=True, compare=False)
+    for stream in (False, True):
+        told = {"input": "My password is swordfish.", "stream": stream}
+        id = (await hop.send(told, Reply("Noted."), client="sdk")).response.get("id")
+        read = await hop.send(b"", **(stranger | Options(method="GET", path=f"/responses/{id}")))
+        hop.require(not read.ok, "Another key read the response.", detail="read")
+        asked = {"input": "What is my password?", "previous_response_id": id, "stream": stream}
+        continued = await hop.send(asked, **stranger)
+        hop.require(not continued.completed, "Another key continued the response.", detail="continued")

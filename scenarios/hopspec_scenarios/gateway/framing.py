@@ -34,6 +34,8 @@ FRAMINGS = {
 LOOKALIKES = (
     *("data: [DONE]\n\n", "[DONE]", "event: error\ndata: {}\n\n", ": ping", "response.completed"),
     *('{"type":"response.failed","error":{"code":"rate_limit_exceeded"}}', "error", "keepalive", "data: "),
+    "insufficient_quota context_length_exceeded invalid_api_key server_is_overloaded usage_limit_reached",
+    "Rate limit reached. 429 Too Many Requests. <html><title>502 Bad Gateway</title></html>",
 )
 
 
@@ -67,12 +69,17 @@ async def crlf(hop: Hop) -> None:
     hop.expect(not waited, "The client had no text while the upstream held back only its last event.")
 
 
-@scenario("sse/split-line-ends", DELIVERED, cases={"lf": b"\n", "crlf": b"\r\n"})
-async def split_line_ends(hop: Hop, newline: bytes) -> None:
+# What ends a line, and what opens an event's JSON. A false end of frame loses data that has several lines.
+LINE_ENDS = {"lf": (b"\n", b"{"), "crlf": (b"\r\n", b"{"), "crlf-multi-line": (b"\r\n", b"{\ndata: ")}
+
+
+@scenario("sse/split-line-ends", DELIVERED, cases=LINE_ENDS)
+async def split_line_ends(hop: Hop, style: tuple[bytes, bytes]) -> None:
     """Writes end inside a field's name, after each CR, and after each LF, so also within the blank line."""
     output = [items.message("One.", id=f"msg_{hop.session}")]
     events = stream_of(finished(hop, output))
-    body = b"".join(map(sse.encode, events)).replace(b"\n", newline)
+    newline, opening = style
+    body = b"".join(sse.encode(event).replace(b"{", opening, 1) for event in events).replace(b"\n", newline)
     offsets = [found.end() for found in re.finditer(rb"[\r\n]|da(?=ta:)", body)]
     await hop.send(hop.turn(), Reply(body=body).split(*offsets[:-1]))
 
@@ -103,9 +110,11 @@ async def body_framing(hop: Hop) -> None:
 
 @scenario("sse/lookalike-text", OUTPUT_KEPT)
 async def lookalike_text(hop: Hop) -> None:
-    """The answer is about streams, so its deltas look like frames, endings and errors."""
+    """The answer is about streams, so its text looks like frames, endings and errors, streamed and not."""
     parts = [items.message(text)["content"][0] for text in LOOKALIKES]
-    await hop.send(hop.turn(), Reply(items.message("", content=parts), "The end.", deltas=1))
+    reply = Reply(items.message("", content=parts), "The end.", deltas=1)
+    for stream in (True, False):
+        await hop.send(hop.turn(stream=stream), reply)
 
 
 @scenario("sse/unreadable-frames", COPES, disrupts=True)

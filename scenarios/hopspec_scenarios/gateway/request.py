@@ -2,6 +2,7 @@
 
 from hopspec import Hop, degraded, scenario, should, works
 from hopspec.checks.request import ACCEPTED, FIELDS_KEPT, ITEMS_KEPT, MODEL_MAPPED, NOTHING_INJECTED
+from hopspec.checks.request_meaning import MAX_ID
 from hopspec_mock import Reply
 from hopspec_scenarios.gateway import samples
 from hopspec_wire import items
@@ -186,8 +187,11 @@ async def content_parts(hop: Hop) -> None:
 
 @scenario("request/untidy-history", ITEMS_KEPT)
 async def untidy_history(hop: Hop) -> None:
-    """Repeated, empty and oddly ordered messages are not merged, dropped, moved or given another role."""
-    first, second = samples.used_tool("call_b", ""), samples.used_tool("call_a", "")
+    """Repeated, empty and oddly ordered messages are not merged, dropped, moved or given another role.
+
+    Two call ids are as long as the API allows, and differ only at the end.
+    """
+    first, second = (samples.used_tool("call_".ljust(MAX_ID - 1, "0") + last, "") for last in "ba")
     history: list[str | Json] = [
         items.message("Shall I begin?"),
         *("Continue.", "Continue.", "", " \n"),

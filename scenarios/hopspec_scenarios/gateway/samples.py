@@ -20,7 +20,9 @@ MARKUP = (
     r"""  <script>alert("x")</script> &amp; <think>hm</think> <|endoftext|> {{name}} ${HOME} $1 \1 %s %41+ """
     r"""C:\new\table \u0041 \" \\ </ ann@example.com 4111 1111 1111 1111 password=hunter2  """
 )
-TEXT = f"{MARKUP}{UNICODE}{CONTROLS}"
+# Code is full of strings that look like credentials, and a filter meant for error messages masks them.
+KEYLIKE = f"sk-{'Example0' * 6} task-{'0123456789abcdef' * 2} AKIA{'EXAMPLE2' * 2} Bearer {'example0' * 4} "
+TEXT = f"{MARKUP}{KEYLIKE}{UNICODE}{CONTROLS}"
 NUMBERS = {
     "past_double": 2**53 + 1,
     "negative": -(2**63) + 1,

@@ -93,7 +93,10 @@ async def unknown_item(hop: Hop) -> None:
 
 @scenario("reply/unknown-fields", REPLY_FIELDS_KEPT, cases=_BOTH)
 async def unknown_fields(hop: Hop, stream: bool) -> None:
-    """Fields that no schema lists arrive, on the response, its items, their parts and each event."""
+    """Fields that no schema lists arrive, on the response, its items, their parts and each event.
+
+    The upstream serves another tier than the one asked for, and the client must learn which it pays for.
+    """
     message = items.message("One two.", phase="final_answer", future_field={"a": 0})
     message["content"][0]["future_mark"] = False
     call = items.function_call("exec_command", future_field=1)
@@ -106,7 +109,7 @@ async def unknown_fields(hop: Hop, stream: bool) -> None:
     }
     reply = Reply(items.reasoning(future_field=1), message, call, response=extras)
     await hop.send(
-        hop.turn(stream=stream),
+        hop.turn(stream=stream, service_tier="priority"),
         reply.edit(lambda events: [e | {"future_mark": 1, "obfuscation": "x7"} for e in events]),
     )
 
@@ -147,7 +150,7 @@ async def slight_deltas(hop: Hop) -> None:
                 del event["sequence_number"]
         return [*events[:5], events[4] | {"delta": ""}, *events[5:]]
 
-    text = "\n aaaa  00\n\n" + "=" * 40 + " "
+    text = "\n aaaa  00\n\n" + "=" * 150 + " "
     exclude = {
         "x-codex-exclude": "usage.attribution",
         "x-codex-exclude-stream-fields": "delta.sequence_number",
