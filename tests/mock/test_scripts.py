@@ -143,7 +143,10 @@ def test_a_file_has_the_power_of_python(server, tmp_path, data, reply):
             ":4: unknown key `tiems`; did you mean `times`",
         ),
         ("- output: a\n  when:\n    path: /x\n    modle: m\n", ":4: unknown key `modle`"),
-        ("- output: a\n  cut:\n    at: 1\n    how: rst\n", ":4: unknown value `rst` in `cut.how`; did you mean `reset`?"),
+        (
+            "- output: a\n  cut:\n    at: 1\n    how: rst\n",
+            ":4: unknown value `rst` in `cut.how`; did you mean `reset`?",
+        ),
         ("- output: a\n  cut: before-header\n", ":2: 'before-header' is not one of"),
         ("- output: a\n  cut: 1\n  cut: 2\n", ":3: `cut` is given twice"),
         ("- times: 1\n  output: [{name: f}]\n", ":2: an item needs"),
