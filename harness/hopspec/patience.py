@@ -14,6 +14,7 @@ async def patiently(seconds: float) -> AsyncIterator[None]:
     The client and the mock run on this loop, so a reply cannot move while it stands still.
     """
     loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
 
     def tick(left: float) -> None:
         nonlocal timer
