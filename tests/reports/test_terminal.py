@@ -113,4 +113,4 @@ def test_a_long_run_logs_its_progress(monkeypatch):
     with progress.Progress(2) as advance:
         advance(row("a/b", must()))
         line, on_stderr = next(entry for entry in iter(lines.get, None) if "1/2" in entry[0])
-    assert on_stderr and line.endswith(": 1 failed")
+    assert on_stderr and line.startswith("hopspec: 1/2 after ") and "failed" not in line

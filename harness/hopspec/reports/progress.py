@@ -3,13 +3,11 @@
 import sys
 import threading
 import time
-from collections import Counter
 from types import TracebackType
 
 import click
 
-from hopspec.reports.summary import tally
-from hopspec.results import Outcome, Result
+from hopspec.results import Result
 
 _QUIET_SECONDS = 1.0
 _REDRAW_SECONDS = 0.2
@@ -22,7 +20,7 @@ class Progress:
 
     def __init__(self, total: int) -> None:
         self._total = total
-        self._outcomes: list[Outcome] = []
+        self._done = 0
         self._over = threading.Event()
         self._thread = threading.Thread(
             target=self._redraw if sys.stderr.isatty() else self._log, daemon=True
@@ -38,12 +36,11 @@ class Progress:
         self._thread.join()
 
     def __call__(self, result: Result) -> None:
-        self._outcomes.append(result.outcome)
+        self._done += 1
 
     def _status(self) -> str:
-        counts = Counter(self._outcomes.copy())
-        elapsed = f"{counts.total()}/{self._total} after {time.monotonic() - self._began:.0f} s"
-        return f"{elapsed}: {tally(counts)}" if counts else elapsed
+        """No outcomes yet: a row that has failed may turn out to be known, or a repeat."""
+        return f"{self._done}/{self._total} after {time.monotonic() - self._began:.0f} s"
 
     def _log(self) -> None:
         while not self._over.wait(_LINE_SECONDS):
@@ -59,6 +56,6 @@ class Progress:
         with Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
             task = bar.add_task("", total=self._total)
             while True:
-                bar.update(task, completed=len(self._outcomes), description=self._status(), refresh=True)
+                bar.update(task, completed=self._done, description=self._status(), refresh=True)
                 if self._over.wait(_REDRAW_SECONDS):
                     return
