@@ -1,6 +1,7 @@
 """`hopspec fuzz`"""
 
 import asyncio
+import os
 import secrets
 import time
 from pathlib import Path
@@ -50,6 +51,10 @@ def command(
 
     TARGET is as for `check`. The campaigns are fuzz/request, fuzz/reply and fuzz/failures.
     """
+    # Hypothesis would leave its cache in the current folder.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache / "hopspec"))
+
     from hopspec.checking import validate
     from hopspec.fuzzing.campaign import LANES, Budget, Campaign, campaigns, replay
     from hopspec.fuzzing.case import Case

@@ -45,9 +45,6 @@ def gateway_source(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def with_source(target: str | None, log: Path | None, **options: Any) -> None:
         signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-        # Hypothesis would leave its cache in the current folder.
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache / "hopspec"))
         given = {name: value for name in _URL_OPTIONS if (value := options.pop(name)) not in (None, ())}
         if "url" in given and target:
             raise UsageError("give a TARGET or --url, not both")
